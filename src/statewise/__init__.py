@@ -7,6 +7,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `statewise --help` imports neither pandas nor numba.
 _HOMES = {
+    "ESDP": "esdp.model",
+    "identify": "esdp.identification",
+    "read": "records",
+    "prepare": "records",
+    "inspect": "records",
+    "load": "loading",
+    "load_state": "evaluation.restart",
+    "HME": "hme",
     "StatewiseError": "exceptions",
     "StatewiseWarning": "exceptions",
 }

@@ -1,0 +1,1 @@
+"""Extended State Dependent Parameter modelling (Mindham, Tych and Chappell)."""

@@ -81,7 +81,8 @@ def _keyed(seed: np.uint64, stream: int, position: int, rows: int, members: int,
             first, second = _unit(key), _unit(_mix(key))
             while normal:  # Marsaglia's polar method
                 x, y = 2 * first - 1, 2 * second - 1
-                if (radius := x * x + y * y) < 1:
+                radius = x * x + y * y
+                if radius < 1:
                     stretch = np.sqrt(-2 * np.log(radius) / radius)
                     first, second = x * stretch, y * stretch
                     break

@@ -52,6 +52,11 @@ class Expression:
         return Expression("lag", (self,), (steps,))
 
     @property
+    def label(self) -> str:
+        """The text, but for a column its plain name."""
+        return str(self.settings[0]) if self.kind == "column" else str(self)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads, in order of appearance."""
         return tuple(dict.fromkeys(str(part.settings[0]) for part in self.walk() if part.kind == "column"))

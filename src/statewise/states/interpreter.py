@@ -69,7 +69,8 @@ def execute(code: Array, constants: Array, tape: Array, first: int, last: int, o
             elif operation <= MEAN:
                 total, count, nonzero = tape[out + 1, t - 1], tape[out + 2, t - 1], tape[out + 3, t - 1]
                 oldest = t - lag - int(setting)
-                if oldest >= origin and np.isfinite(leaving := tape[source, oldest]):
+                leaving = tape[source, oldest]
+                if oldest >= origin and np.isfinite(leaving):
                     total, count, nonzero = total - leaving, count - 1, nonzero - (leaving != 0)
                 if present:
                     total, count, nonzero = total + x, count + 1, nonzero + (x != 0)

@@ -1,0 +1,50 @@
+"""One estimated equation: its formula, a map for each parameter, and its errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from statewise.compute import Array
+from statewise.esdp.formula import Formula
+from statewise.esdp.maps import ParameterMap
+from statewise.evaluation.errors import ErrorModel
+
+
+@dataclass(frozen=True)
+class Equation:
+    """All that it takes to run one output."""
+
+    formula: Formula
+    maps: tuple[ParameterMap, ...]
+    """One for each term."""
+    covariance: Array
+    """Of all the maps' coefficients together."""
+    limit: float
+    """A run that diverges is held at this size, so that it stays finite."""
+    errors: ErrorModel
+    noise_feeds_back: bool = True
+    """Whether errors enter the equation, and so pass through its dynamics, or are added to its free run."""
+    log: bool = False
+    """Whether the equation is in the log of its output."""
+    smearing: float = 1.0
+    """The mean of the output over that of the free run brought back from logs."""
+
+    @property
+    def coefficients(self) -> Array:
+        return np.concatenate([parameter.coefficients for parameter in self.maps])
+
+    def split(self, coefficients: Array) -> Sequence[Array]:
+        """Coefficients of all the maps, along the last axis, as those of each."""
+        return np.split(coefficients, np.cumsum([len(parameter.indices) for parameter in self.maps])[:-1], axis=-1)
+
+    def with_errors(self, errors: ErrorModel, *, feeds_back: bool) -> "Equation":
+        return replace(self, errors=errors, noise_feeds_back=feeds_back)
+
+    def forward(self, output: Array) -> Array:
+        """The output, in the equation's terms. What has no log counts as missing."""
+        return np.log(np.where(output > 0, output, np.nan)) if self.log else output
+
+    def back(self, values: Array) -> Array:
+        """The reverse of `forward`."""
+        return np.exp(np.minimum(values, 600)) if self.log else values

@@ -1,0 +1,244 @@
+"""The marginal likelihood of candidates, with the smoothness of each block and the noise chosen to maximise it.
+
+Coefficients have independent normal priors: a block's strength times each column's own variance. Strengths are updated
+by the Fellner-Schall step, strength = Σ coefficient² / variance ÷ effective degrees of freedom.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statewise.compute import Array, in_parallel, kernel, threads, vector_kernel
+from statewise.esdp.gram import Candidate, Gram
+
+# Regressors and target have a mean square of 1, so these suit any units.
+_FIRST_STRENGTH = 1e-3
+_CONSTANT_STRENGTH = 4.0
+_LEAST_VARIANCE = 1e-14  # below this a sum of squares taken from cross-products is rounding error
+_HOPELESS = 25.0  # nats behind the leader
+
+
+class Smoothing(NamedTuple):
+    """Where the iterations begin, or where they ended."""
+
+    strengths: Mapping[Any, float] = {}
+    """By the key of the block."""
+    variance: float = 1e-2
+    correlation: float = 0.0
+
+
+class Scored(NamedTuple):
+    evidence: float
+    edf: float
+    blocks: Array
+    strengths: Array
+    variance: float
+    correlation: float
+
+    def smoothing(self, gram: Gram) -> Smoothing:
+        strengths = {gram.keys[number]: strength for number, strength in zip(self.blocks, self.strengths, strict=True)}
+        return Smoothing(strengths, self.variance, self.correlation)
+
+
+class Solution(NamedTuple):
+    """The posterior of one candidate's coefficients."""
+
+    columns: Array
+    coefficients: Array
+    covariance: Array
+    precisions: Array
+    """Of each coefficient's prior."""
+    edf: Array
+    """Each coefficient's share of the effective degrees of freedom."""
+    smoothing: Smoothing
+
+
+def score(
+    gram: Gram,
+    candidates: Sequence[Candidate],
+    start: Smoothing,
+    *,
+    bar: float = -np.inf,
+    tolerance: float = 0.1,
+    most: int = 12,
+) -> list[Scored]:
+    """Score candidates on every core. Those that are far short of `bar` are not polished."""
+    blocks, bounds = gram.require(candidates)
+    variances, offsets = np.concatenate(gram.variances), np.cumsum(gram.sizes) - gram.sizes
+    # A block that was smoothed away for one candidate must get a fresh chance in the next.
+    least = 0.0 if len(candidates) == 1 else 1e-2 * start.variance / gram.count
+    first = [max(start.strengths.get(key, _FIRST_STRENGTH), least) if key[1] else -1.0 for key in gram.keys]
+    strengths = np.array(first)[blocks]
+    results = np.tile([0.0, 0.0, start.variance, start.correlation * gram.regression.correlated], (len(candidates), 1))
+    noise = (float(gram.count), float(gram.runs), gram.regression.inflation, gram.regression.correlated)
+
+    def work(chosen: Array) -> None:
+        tables = (gram.sizes, gram.places, gram.pool, variances, offsets)
+        _optimise(chosen, blocks, bounds, *tables, *noise, bar, tolerance, most, strengths, results)
+
+    cost = np.sum(np.add.reduceat(gram.sizes[blocks], bounds[:-1]) ** 3.0)
+    shares = int(np.clip(cost // 3e6, 1, min(threads(), len(candidates))))
+    in_parallel(work, [np.arange(share, len(candidates), shares) for share in range(shares)])
+    return [
+        Scored(evidence, edf, blocks[low : high - 1], strengths[low : high - 1], variance, correlation)
+        for (evidence, edf, variance, correlation), low, high in zip(results.tolist(), bounds, bounds[1:], strict=False)
+    ]
+
+
+def solve(gram: Gram, candidate: Candidate, start: Smoothing, *, most: int = 30) -> Solution:
+    """Fit one candidate. With `most=0` the smoothing stays as it is given."""
+    (scored,) = score(gram, [candidate], start, tolerance=0.02, most=most)
+    blocks = np.append(scored.blocks, 0)
+    layers = _gather(blocks, gram.sizes, gram.places, gram.pool, gram.regression.correlated)
+    strengths = np.where(scored.strengths < 0, _CONSTANT_STRENGTH, scored.strengths)
+    precisions = 1 / np.concatenate([gram.variances[n] * s for n, s in zip(scored.blocks, strengths, strict=True)])
+    matrix, noise = np.empty(layers.shape[1:]), scored.variance * gram.regression.inflation
+    _eliminate(layers, scored.correlation, noise * precisions, matrix)
+    root, projection = matrix[:-1, :-1], matrix[:-1, -1]
+    columns = np.concatenate([gram.columns[number] for number in scored.blocks])
+    covariance = noise * root.T @ root
+    edf = 1 - precisions * np.diag(covariance)
+    return Solution(columns, projection @ root, covariance, precisions, edf, scored.smoothing(gram))
+
+
+@kernel
+def _gather(blocks: Array, sizes: Array, places: Array, pool: Array, correlated: bool) -> Array:
+    """The upper triangles of a candidate's three matrices of products. The target is the last column."""
+    total = 0
+    for block in blocks:
+        total += sizes[block]
+    layers, top = np.zeros((3 if correlated else 1, total, total)), 0
+    for i in range(len(blocks)):
+        a, left = blocks[i], top
+        for b in blocks[i:]:
+            place = places[min(a, b), max(a, b)] - 1
+            down, across = (sizes[b], 1) if a <= b else (1, sizes[a])
+            for layer in range(len(layers)):
+                for row in range(sizes[a]):
+                    for column in range(row if a == b else 0, sizes[b]):
+                        layers[layer, top + row, left + column] = pool[layer, place + row * down + column * across]
+            left += sizes[b]
+        top += sizes[a]
+    return layers
+
+
+@vector_kernel
+def _eliminate(layers: Array, correlation: float, penalty: Array, matrix: Array) -> tuple[float, float]:
+    """A Cholesky factorisation and its inversion in one sweep, whose inner loop runs the whole length of a row.
+
+    It leaves the inverse of the lower factor in `matrix`, with that inverse times the target's products as the last
+    column. Returns the log determinant and the penalised sum of squares.
+    """
+    size, log_determinant, squares = len(matrix), 0.0, 0.0
+    row, factors = np.empty(size), np.zeros(size + 3)
+    for j in range(size):
+        for c in range(size):
+            row[c] = (1 - correlation) ** 2 * layers[0, j, c]
+        if len(layers) > 1:
+            for c in range(size):
+                row[c] += correlation * (layers[1, j, c] + (1 - correlation) * layers[2, j, c])
+        pivot = row[j] + (penalty[j] if j < size - 1 else 0.0)
+        for k in range(j):
+            factors[k] = matrix[k, j]
+            pivot -= factors[k] ** 2
+        if j == size - 1:
+            squares = pivot
+            break
+        pivot = max(pivot, penalty[j], 1e-15 * row[j])
+        for k in range(0, j, 4):
+            k1, k2, k3 = min(k + 1, j - 1), min(k + 2, j - 1), min(k + 3, j - 1)
+            f0, f1, f2, f3 = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+            for c in range(size):
+                row[c] -= f0 * matrix[k, c] + f1 * matrix[k1, c] + f2 * matrix[k2, c] + f3 * matrix[k3, c]
+        for k in range(j):
+            matrix[k, j] = 0.0
+        row[j], scale = 1.0, 1 / np.sqrt(pivot)
+        for c in range(size):
+            matrix[j, c] = row[c] * scale
+        log_determinant += np.log(pivot)
+    return log_determinant, squares
+
+
+@vector_kernel
+def _quadratic(upper: Array, vector: Array) -> float:
+    total = 0.0
+    for i in range(len(vector)):
+        inner = -0.5 * upper[i, i] * vector[i]
+        for j in range(len(vector)):
+            inner += upper[i, j] * vector[j]
+        total += 2 * inner * vector[i]
+    return total
+
+
+@vector_kernel
+def _optimise(
+    chosen: Array,
+    all_blocks: Array,
+    bounds: Array,
+    sizes: Array,
+    places: Array,
+    pool: Array,
+    variances: Array,
+    offsets: Array,
+    count: float,
+    runs: float,
+    inflation: float,
+    correlated: bool,
+    bar: float,
+    tolerance: float,
+    most: int,
+    all_strengths: Array,
+    results: Array,
+) -> None:
+    """Raise each chosen candidate's evidence, updating its strengths (negative for a constant) and its results."""
+    worth = count / inflation
+    for candidate in chosen:
+        blocks = all_blocks[bounds[candidate] : bounds[candidate + 1]]
+        strengths = all_strengths[bounds[candidate] : bounds[candidate + 1]]
+        layers = _gather(blocks, sizes, places, pool, correlated)
+        size = layers.shape[1] - 1
+        matrix, penalty = np.empty((size + 1, size + 1)), np.empty(size)
+        coefficients, spreads = np.empty(size + 1), np.empty(size + 1)
+        variance, correlation, previous = results[candidate, 2], results[candidate, 3], -np.inf
+        for iteration in range(most):
+            column, log_penalty = 0, 0.0
+            for i in range(len(blocks) - 1):
+                strength = _CONSTANT_STRENGTH if strengths[i] < 0 else strengths[i]
+                for k in range(sizes[blocks[i]]):
+                    penalty[column] = variance * inflation / (strength * variances[offsets[blocks[i]] + k])
+                    log_penalty += np.log(penalty[column])
+                    column += 1
+            log_determinant, squares = _eliminate(layers, correlation, penalty, matrix)
+            squares = max(squares, _LEAST_VARIANCE * count)
+            evidence = log_penalty - log_determinant - worth * np.log(squares / count)
+            evidence = (evidence + runs * np.log(1 - correlation**2)) / 2
+            for c in range(size + 1):
+                coefficients[c], spreads[c] = 0.0, 0.0
+            for j in range(size):
+                projection = matrix[j, size]
+                for c in range(j + 1):
+                    coefficients[c] += projection * matrix[j, c]
+                    spreads[c] += matrix[j, c] ** 2
+            column, edf = 0, 0.0
+            for i in range(len(blocks) - 1):
+                freedom, energy = 0.0, 0.0
+                for k in range(sizes[blocks[i]]):
+                    freedom += 1 - penalty[column] * spreads[column]
+                    energy += coefficients[column] ** 2 / variances[offsets[blocks[i]] + k]
+                    squares -= penalty[column] * coefficients[column] ** 2
+                    column += 1
+                edf += freedom
+                if strengths[i] >= 0:
+                    strengths[i] = min(max(energy / max(freedom, 1e-9), 1e-6 * variance / count), 1e3)
+            variance = max(squares / (count * max(1 - edf / worth, 0.05)), _LEAST_VARIANCE)
+            if correlated and variance > 100 * _LEAST_VARIANCE and count > 2 * runs:
+                coefficients[size] = -1.0
+                steps, ends = _quadratic(layers[0], coefficients), _quadratic(layers[2], coefficients)
+                lagged = steps - (_quadratic(layers[1], coefficients) + ends) / 2
+                correlation = min(max(lagged / max(steps - ends / 2, 1e-300), -0.98), 0.98)
+            results[candidate, 0], results[candidate, 1] = evidence, edf
+            results[candidate, 2], results[candidate, 3] = variance, correlation
+            gain, previous = evidence - previous, evidence
+            if abs(gain) < tolerance or (iteration and evidence + 5 * abs(gain) < bar - _HOPELESS):
+                break

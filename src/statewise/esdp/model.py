@@ -1,0 +1,103 @@
+"""The specification of an ESDP model."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from statewise.compute import serial_blas
+from statewise.esdp.estimation import estimate, one_step
+from statewise.esdp.fit import ESDPFit, in_sample_scores
+from statewise.esdp.formula import Formula, parse_formula
+from statewise.esdp.problem import Estimate, Problem, Settings, gather
+from statewise.esdp.refinement import refine
+from statewise.evaluation import Data, Length, Seed
+from statewise.exceptions import StatewiseError
+from statewise.states import definitions
+
+Noise: TypeAlias = Literal["ar", "arma", "white"] | tuple[int, int]
+
+_ARMA_ORDERS = tuple((ar, ma) for ar in range(4) for ma in range(3))
+_LONGEST_NOISE = 10
+
+
+@dataclass(frozen=True)
+class ESDP:
+    """An ARX model whose parameters are smooth functions of up to three states each.
+
+    Parameters
+    ----------
+    formula
+        Such as ``"y ~ f(y[t-2], u[t-1]) * y[t-1] + u[t]"``. There is no baseline unless it says ``+ 1``.
+    method
+        ``"spline"``, or ``"kalman"`` for the paper's recursion.
+    noise
+        ``"ar"``: AR(1) errors whose size may depend on the level. ``"arma"`` chooses the orders as well, and a pair
+        fixes them. ``"white"``: independent errors of one size.
+    refine
+        Whether to minimise the error of the free run. By default, only where that helps on steps held back.
+    transform
+        ``"log"`` models the log of the output, lags included. Results come back in the output's own units.
+    reach
+        Beyond its fitted range a parameter goes straight on for this share of the range, and then stays level.
+    where
+        Names for expressions, which the formula may then use as columns.
+    kalman
+        Options of the Kalman estimator.
+    """
+
+    formula: str
+    method: Literal["spline", "kalman"] = "spline"
+    _: KW_ONLY
+    noise: Noise = "ar"
+    refine: bool | None = None
+    transform: Literal["log"] | None = None
+    reach: float = 0.0
+    where: Mapping[str, str] | None = None
+    kalman: Any = None
+    parsed: Formula = field(init=False, repr=False, compare=False)
+    settings: Settings = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_method(self.method)
+        object.__setattr__(self, "parsed", parse_formula(self.formula, definitions(self.where)))
+        object.__setattr__(self, "settings", settings_of(self.noise, self.refine, self.transform, self.reach))
+
+    def fit(self, data: Data, *, warmup: Length | None = None, rng: Seed = None) -> ESDPFit:
+        """Estimate the parameters from one record, or from a list of separate ones. Nothing here is random."""
+        formula = self.parsed
+        with serial_blas():
+            records = gather(data, formula.output, (*formula.regressors, *formula.states), warmup)
+            problem = Problem(records, formula.regressors, formula.states, self.settings)
+            problem.require(len(formula.terms))
+            first = estimate(problem, problem.candidate(formula))
+            return fit_of(problem, refine(problem, first))
+
+
+def check_method(method: str) -> None:
+    if method not in ("spline", "kalman"):
+        raise StatewiseError(f"method must be 'spline' or 'kalman', not {method!r}.")
+
+
+def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach: float) -> Settings:
+    """Check the options that `ESDP` and `identify` share."""
+    if transform not in (None, "log"):
+        raise StatewiseError(f"transform must be 'log' or None, not {transform!r}.")
+    if not 0 <= reach <= 10:
+        raise StatewiseError(f"reach is a share of the fitted range, from 0 to 10, not {reach!r}.")
+    named = {"ar": ((1, 0),), "arma": _ARMA_ORDERS, "white": ((0, 0),)}
+    if isinstance(noise, str) and noise in named:
+        orders = named[noise]
+    elif isinstance(noise, tuple | list) and len(noise) == 2 and all(n in range(_LONGEST_NOISE + 1) for n in noise):
+        orders = ((int(noise[0]), int(noise[1])),)
+    else:
+        raise StatewiseError(f"noise must be 'ar', 'arma', 'white' or a pair of AR and MA orders, not {noise!r}.")
+    return Settings(orders, noise != "white", refine, transform == "log", float(reach))
+
+
+def fit_of(problem: Problem, final: Estimate) -> ESDPFit:
+    """An estimate as a fit, with its linear baseline."""
+    plain = problem.with_settings(orders=((0, 0),), varying=False)
+    linear = estimate(plain, tuple((regressor, ()) for regressor, _ in final.candidate)).equation
+    fitted = final.equation.back(one_step(problem, final.solution))
+    scores = in_sample_scores(final.equation.back(problem.targets), fitted)
+    return ESDPFit(problem.training.signature, (final.equation,), (linear,), scores)

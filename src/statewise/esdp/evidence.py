@@ -16,6 +16,7 @@ from statewise.esdp.gram import Candidate, Gram
 _FIRST_STRENGTH = 1e-3
 _CONSTANT_STRENGTH = 4.0
 _LEAST_VARIANCE = 1e-14  # below this a sum of squares taken from cross-products is rounding error
+_PANEL = 16  # rows that one BLAS call brings up to date
 _HOPELESS = 25.0  # nats behind the leader
 
 
@@ -125,38 +126,48 @@ def _gather(blocks: Array, sizes: Array, places: Array, pool: Array, correlated:
 
 @vector_kernel
 def _eliminate(layers: Array, correlation: float, penalty: Array, matrix: Array) -> tuple[float, float]:
-    """A Cholesky factorisation and its inversion in one sweep, whose inner loop runs the whole length of a row.
+    """A Cholesky factorisation and its inversion in one sweep: Gaussian elimination, with the identity folded in.
 
     It leaves the inverse of the lower factor in `matrix`, with that inverse times the target's products as the last
     column. Returns the log determinant and the penalised sum of squares.
     """
     size, log_determinant, squares = len(matrix), 0.0, 0.0
-    row, factors = np.empty(size), np.zeros(size + 3)
-    for j in range(size):
-        for c in range(size):
-            row[c] = (1 - correlation) ** 2 * layers[0, j, c]
-        if len(layers) > 1:
+    row, factors = np.empty(size), np.zeros(_PANEL + 3)
+    for first in range(0, size, _PANEL):
+        last = min(first + _PANEL, size)
+        above = np.empty((last - first, first))
+        for k in range(first):
+            for j in range(first, last):
+                above[j - first, k] = matrix[k, j]
+        done = np.dot(above, matrix[:first]) if first else np.zeros((last, size))
+        for j in range(first, last):
             for c in range(size):
-                row[c] += correlation * (layers[1, j, c] + (1 - correlation) * layers[2, j, c])
-        pivot = row[j] + (penalty[j] if j < size - 1 else 0.0)
-        for k in range(j):
-            factors[k] = matrix[k, j]
-            pivot -= factors[k] ** 2
-        if j == size - 1:
-            squares = pivot
-            break
-        pivot = max(pivot, penalty[j], 1e-15 * row[j])
-        for k in range(0, j, 4):
-            k1, k2, k3 = min(k + 1, j - 1), min(k + 2, j - 1), min(k + 3, j - 1)
-            f0, f1, f2, f3 = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+                row[c] = (1 - correlation) ** 2 * layers[0, j, c] - done[j - first, c]
+            if len(layers) > 1:
+                for c in range(size):
+                    row[c] += correlation * (layers[1, j, c] + (1 - correlation) * layers[2, j, c])
+            pivot = row[j]
+            for k in range(first, j):
+                factors[k - first], row[k] = matrix[k, j], 0.0
+                pivot -= factors[k - first] ** 2
+            if j == size - 1:
+                squares = pivot
+                break
+            for k in range(first, j, 4):
+                k1, k2, k3, at = min(k + 1, j - 1), min(k + 2, j - 1), min(k + 3, j - 1), k - first
+                f0, f1, f2, f3 = factors[at], factors[at + 1] * (k1 > k), factors[at + 2] * (k2 > k1), factors[at + 3] * (k3 > k2)
+                for c in range(size):
+                    row[c] -= f0 * matrix[k, c] + f1 * matrix[k1, c] + f2 * matrix[k2, c] + f3 * matrix[k3, c]
+            for k in range(first, j):
+                matrix[k, j] = 0.0
+            pivot = max(pivot, 1e-15 * done[j - first, j], 0.0) + penalty[j]
+            row[j], scale = 1.0, 1 / np.sqrt(pivot)
             for c in range(size):
-                row[c] -= f0 * matrix[k, c] + f1 * matrix[k1, c] + f2 * matrix[k2, c] + f3 * matrix[k3, c]
-        for k in range(j):
-            matrix[k, j] = 0.0
-        row[j], scale = 1.0, 1 / np.sqrt(pivot)
-        for c in range(size):
-            matrix[j, c] = row[c] * scale
-        log_determinant += np.log(pivot)
+                matrix[j, c] = row[c] * scale
+            log_determinant += np.log(pivot)
+        for k in range(first):
+            for j in range(first, min(last, size - 1)):
+                matrix[k, j] = 0.0
     return log_determinant, squares
 
 

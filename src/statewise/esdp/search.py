@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ ENUMERATE_UP_TO = 2_000
 MAX_SCORED = 1_000_000
 RANKS = (6, 15, 21)
 _BATCH = 5_000
+_DOUBTFUL = 25.0  # nats
 _ALL_OPTIONS_UP_TO = 150
 
 
@@ -115,6 +117,28 @@ class Search:
             ):
                 return
             wide = current == before
+
+    def confirm(self, ranks: tuple[int, int, int]) -> None:
+        """Test the leader's weaker states again at full rank, since they may only be making up for a coarse basis."""
+        gram = Gram(self.gram.regression, ranks)
+        while True:
+            leader = self.ranked()[0]
+            top = self.entries[leader].score
+            simpler = [
+                (*leader[:term], (regressor, fewer), *leader[term + 1 :])
+                for term, (regressor, states) in enumerate(leader)
+                for size in range(len(states))
+                for fewer in combinations(states, size)
+            ]
+            self.consider(dict.fromkeys(simpler, self.entries[leader].frame), leader)
+            close = [leader, *(one for one in simpler if self.entries[one].score > top - _DOUBTFUL)]
+            if len(close) == 1:
+                return
+            fine = score(gram, close, self.smoothing(leader), most=4)
+            totals = [scored.evidence - self.cost(one) for one, scored in zip(close, fine, strict=True)]
+            if (best := int(np.argmax(totals))) == 0:
+                return
+            self.entries[close[best]] = self.entries[close[best]]._replace(score=top + totals[best] - totals[0])
 
     def vary_delays(self) -> None:
         """Let each input's delay depend on each state in turn, beside the same spread of lags with no state."""

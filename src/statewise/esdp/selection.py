@@ -51,6 +51,8 @@ class Selection:
             search.run(exhaustive=self.exhaustive)
         else:
             search.run(exhaustive=self.exhaustive, known=(known, earlier.entries[known].frame), thorough=False)
+        if regression.feedback is None:
+            search.confirm(self.problem.settings.ranks)
         if self.varying_delay:
             search.vary_delays()
         return search

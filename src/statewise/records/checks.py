@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -160,7 +159,7 @@ class Balance:
         if not self.dated:
             return f"flow is {self.ratio:.3g} times the rain"
         scale, period = (1.0, "a year") if self.annual else (self.days / 365.25, f"in {self.days:.3g} days")
-        depths: dict[str, Any] = {"rain": self.rain, "flow": self.flow, "PET": self.pet}
+        depths: dict[str, float] = {"rain": self.rain, "flow": self.flow, "PET": self.pet}
         listed = ", ".join(f"{name} {_figure(depth * scale)}" for name, depth in depths.items() if not np.isnan(depth))
         return f"{listed} mm {period}; flow is {_figure(self.ratio)} times the rain"
 
@@ -171,7 +170,10 @@ class Balance:
         if self.annual and self.rain > 15_000:
             return "No catchment is that wet. Rain may be in tenths of a mm, a running total, or a daily rate"
         torrent = self.dated and self.days >= 10 and self.flow > 30_000 and self.ratio > 5
-        if torrent or self.ratio > (5 if self.annual else 50 if self.days >= 90 and self.wet_days >= 30 else np.inf):
+        # A dry spell has a vast ratio too, so a short record must show that it rained often.
+        often = self.wet_days >= max(12, self.days / 3)
+        most = (5 if self.rain > 100 else 3) if self.annual else 100 if often else np.inf
+        if torrent or self.ratio > most:
             return f"Flow is too large, or rain too small. {_confusion(self.ratio / 0.4)}"
         surplus = self.rain - self.pet if self.pet > 250 else 0
         # A dry river that seldom flows can yield almost nothing. A perennial one, or one in a wet climate, cannot.

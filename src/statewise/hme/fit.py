@@ -1,0 +1,325 @@
+"""A fitted mixture of experts."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from statewise import storage
+from statewise.compute import Array
+from statewise.evaluation import Data, Draws, Fit, Memory, Persistence, Prediction, Rows, Signature, Summary, frames_of
+from statewise.exceptions import StatewiseError
+from statewise.hme import engine
+from statewise.hme.convergence import Convergence
+from statewise.hme.design import Design, describe, leaves
+from statewise.hme.drivers import Drivers
+from statewise.hme.experts import BUILT_IN, Expert
+from statewise.hme.layout import Layout
+from statewise.hme.predictive import ROWS, Predictive
+from statewise.hme.predictors import MODELLED
+from statewise.hydrology.lanes import WIDTH
+from statewise.storage import Tree
+
+if TYPE_CHECKING:
+    import xarray
+
+_MOST_GROUPS = 7  # of lanes, in an ensemble: beyond them, members share parameters
+_PIECE = 8192  # steps at a time, which keeps the traces small
+_SCORES = np.linspace(-4, 4, WIDTH)
+_SCORE_WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """What sampling adds to the mode."""
+
+    points: Array
+    """Chain by draw by free coordinate."""
+    heights: Array
+    log_evidence: float
+    convergence: Convergence
+    widening: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HMEFit(Fit):
+    """A fitted mixture of experts. `HME.fit` makes one."""
+
+    kind = "hme"
+
+    signature: Signature
+    design: Design
+    mode: Array
+    """In the free coordinates."""
+    scale: Array
+    """Steps of about one standard deviation there, as columns."""
+    log_likelihood: float
+    """At its maximum."""
+    observations: int
+    persistence: Persistence
+    ranges: dict[str, tuple[float, ...]]
+    """Each predictor's least and greatest value in the fitted steps."""
+    sampled: Sampled | None
+    fits: tuple[Fit, ...] = ()
+    """The experts that are fitted models."""
+    guide: Fit | None = None
+    """What simulates the flow that predictors read."""
+    custom: tuple[Expert, ...] = ()
+
+    @property
+    def experts(self) -> list[str]:
+        """The experts' names, from left to right."""
+        return list(self.layout.names)
+
+    @property
+    def bic(self) -> float:
+        """Equation 6. Lower is better. An expert that is a fitted model counts only for its error model."""
+        return -2 * self.log_likelihood + math.log(self.observations) * len(self.mode)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the flows, by bridge sampling."""
+        return self._sampled("evidence").log_evidence
+
+    @property
+    def converged(self) -> bool:
+        """Whether it was sampled until R-hat and the bulk ESS met their limits."""
+        return self.sampled is not None and self.sampled.convergence.converged
+
+    @property
+    def posterior(self) -> "xarray.DataTree":
+        """The plain posterior, in ArviZ's layout, with a variable for each parameter."""
+        import xarray
+
+        sampled, axes = self._sampled("posterior"), ("chain", "draw")
+        places = dict(zip(axes, map(np.arange, sampled.heights.shape), strict=True))
+        values = np.moveaxis(self.layout.values(sampled.points), 2, 0)
+        # A slash would start a new group of the tree.
+        names = [str(parameter).replace("/", "÷") for parameter in self.layout.parameters]
+        groups = {
+            "posterior": xarray.Dataset(
+                {name: (axes, draws) for name, draws in zip(names, values, strict=True)}, places
+            ),
+            "sample_stats": xarray.Dataset({"lp": (axes, sampled.heights.copy())}, places),
+        }
+        return xarray.DataTree.from_dict(groups)
+
+    def estimates(self) -> pd.DataFrame:
+        """The paper's Table 2: each parameter's mean and 90% interval, widened to allow for persistent errors.
+
+        Also its mode, R-hat and bulk ESS. A fit that was not sampled has only the mode.
+        """
+        layout = self.layout
+        index = pd.MultiIndex.from_tuples([each[:2] for each in layout.parameters], names=["part", "parameter"])
+        mode = layout.values(self.mode)
+        if self.sampled is None:
+            return pd.DataFrame({"mode": mode}, index)
+        points, convergence = self.sampled.points.reshape(-1, len(mode)), self.sampled.convergence
+        centre = np.median(points, axis=0)
+        widened = layout.values(centre + self.sampled.widening * (points - centre))
+        lower, upper = np.quantile(widened, [0.05, 0.95], axis=0)
+        table = {"mean": layout.values(points).mean(axis=0), "lower": lower, "upper": upper, "mode": mode}
+        return pd.DataFrame(table | {"r_hat": convergence.r_hat, "ess": convergence.ess}, index)
+
+    def weights(self, data: Data, *, observed: bool = False) -> Any:
+        """The probability of each expert at each step: as the gate predicts it, or given the `observed` flow."""
+
+        def table(rows: Rows) -> pd.DataFrame:
+            predictive = self.whole(rows)[0]
+            shares = predictive.allocations(rows.observed["flow"]) if observed else predictive.weights
+            shares = shares.mean(axis=2, dtype=float)
+            return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), rows.index, self.experts)
+
+        return self._tables(data, table, observed)
+
+    def predictors(self, data: Data) -> Any:
+        """The value of each predictor at each step, with the modelled ones at the posterior mode."""
+        return self._tables(data, lambda rows: pd.DataFrame(self.whole(rows)[1], rows.index), False)
+
+    def flows(self, data: Data) -> Any:
+        """Each expert's own simulated flow, in mm per step, without errors."""
+
+        def table(rows: Rows) -> pd.DataFrame:
+            layout = self.layout
+            trace = layout.trace(
+                layout.begin(self._points[0]), layout.forcing(*self._drivers.over(rows)), layout.rows(engine.FLOW)
+            )
+            return pd.DataFrame(trace.mean(axis=2, dtype=float), rows.index, self.experts)
+
+        return self._tables(data, table, False)
+
+    def errors(self, data: Data) -> Any:
+        """The errors at the posterior mode, for the paper's Figure 3. Steps that a fit would leave out are empty.
+
+        `expert` is the one most likely to have given the observed flow. `error` is its error on the transformed scale,
+        and `standardised` is that over its sigma. `score` is the flow's normal score under the whole mixture. Under a
+        true model, the scores are standard normal.
+        """
+
+        def table(rows: Rows) -> pd.DataFrame:
+            flow, predictive = rows.scored("flow", self.signature.warmup), self.whole(rows)[0]
+            steps, chosen = np.arange(len(rows)), predictive.allocations(flow)[..., 0].argmax(axis=1)
+            standardised = predictive.standardised(flow, slice(1))[steps, chosen, 0].astype(float)
+            columns = {
+                "expert": pd.Categorical.from_codes(np.where(np.isnan(flow), -1, chosen), self.experts),
+                "error": standardised * np.exp(predictive.log_sigmas[steps, chosen, 0]),
+                "standardised": standardised,
+                "score": predictive.scores(flow, slice(1))[:, 0],
+            }
+            return pd.DataFrame(columns, rows.index)
+
+        return self._tables(data, table, True)
+
+    def summary(self) -> Summary:
+        design, notes = self.design, []
+        errors = f"Box-Cox {design.errors.power:g}, zeros censored" if design.errors.censored else "Gaussian"
+        facts = {
+            "experts": describe(design.tree)
+            + ", sharing stores" * design.shared
+            + ", behind snow" * bool(design.snow_cover)
+        }
+        if len(self.experts) > 1:
+            facts["gate"] = design.gate + (f" in {', '.join(design.predictors)}" if design.predictors else "")
+        facts["errors"] = errors + (
+            f"; sigma follows {', '.join(design.sigma_predictors)}" if design.sigma_predictors else ""
+        )
+        facts["error memory"] = (
+            ", ".join(
+                f"{kind} {', '.join(f'{value:.3f}' for value in values)}"
+                for kind, values in (("AR", self.persistence.ar), ("MA", self.persistence.ma))
+                if values
+            )
+            or "none"
+        )
+        facts |= {"fitted steps": f"{self.observations:,}", "BIC": f"{self.bic:,.1f}"}
+        if self.sampled is None:
+            facts["sampler"] = "not run: the parameters are the posterior mode"
+        else:
+            facts |= {"log evidence": f"{self.log_evidence:,.1f}", "sampler": str(self.sampled.convergence)}
+            notes.append(
+                "lower and upper bound 90% intervals that allow for persistent errors. The posterior's do not."
+            )
+            if not self.converged:
+                notes.append("The chains did not converge, so distrust the intervals and the evidence.")
+        return Summary("Mixture of experts", facts, {"parameters": self.estimates()}, tuple(notes))
+
+    def begin(self, draws: Draws) -> Memory:
+        groups = self._points[: max(-(-draws.members // WIDTH), 1)]
+        stores = np.stack([self.layout.begin(points) for points in groups])
+        return {"stores": stores, "drivers": self._drivers.begin(), "errors": self.persistence.start(draws)}
+
+    def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
+        if rows.horizon == 1 and len(rows) > _PIECE:
+            parts = []
+            for piece in rows.pieces(_PIECE):
+                prediction, memory = self.predict(memory, piece, draws)
+                parts.append(prediction)
+            return Prediction(*map(np.concatenate, zip(*parts, strict=True))), memory
+        stores = memory["stores"].copy()
+        groups, predictors, drivers = self._advance(stores, memory["drivers"], rows)
+        lanes = [
+            (groups[first // WIDTH % len(groups)], min(draws.members - first, WIDTH))
+            for first in range(0, draws.members, WIDTH)
+        ]
+        scores = None
+        if "flow" in rows.observed:
+            own = {group: group.scores(rows.observed["flow"], slice(None if draws.members else 1)) for group in groups}
+            scores = np.hstack([own[groups[0]][:, :1], *(own[group][:, :count] for group, count in lanes)])
+        errors, held = self.persistence.advance(memory["errors"], draws, rows.position, len(rows), scores, rows.horizon)
+        mean, members = groups[0].mean().mean(axis=1, dtype=float), np.empty((len(rows), draws.members))
+        if (informed := errors.spread < 0.9995).any():
+            flows = groups[0].first_lane().quantiles(errors.expected[:, None] + errors.spread[:, None] * _SCORES)
+            mean = np.where(informed, np.sum(flows * _SCORE_WEIGHTS, axis=1), mean)
+        for i, (group, count) in enumerate(lanes):
+            place = np.s_[:, i * WIDTH : i * WIDTH + count]
+            members[place] = group.quantiles(errors.members[place]) if draws.noise else group.mean()[:, :count]
+        outside = np.zeros(len(rows), dtype=bool)
+        for name, (low, high) in self.ranges.items():
+            outside |= (predictors[name] < low) | (predictors[name] > high)
+        return Prediction(mean, members, outside), {"stores": stores, "drivers": drivers, "errors": held}
+
+    def to_tree(self) -> Tree:
+        tree = {field.name: getattr(self, field.name) for field in fields(self)}
+        return tree | {
+            "kind": self.kind,
+            "fits": [fit.to_tree() for fit in self.fits],
+            "guide": None if self.guide is None else self.guide.to_tree(),
+            "custom": {
+                expert.name: [list(expert.parameters), list(expert.stores), list(expert.parameters.values())]
+                for expert in self.custom
+            },
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree, load: Callable[[Tree], Fit], experts: Sequence[Expert] = ()) -> "HMEFit":
+        """Rebuild a fit. `load` rebuilds any fit nested in it, and `experts` hands back the user's own."""
+        given = {expert.name: expert for expert in experts if isinstance(expert, Expert)}
+        names = [name for name in dict.fromkeys(leaves(tree["design"]["tree"])) if name not in (*BUILT_IN, "fit")]
+        for name in names:
+            if name not in given:
+                raise StatewiseError(
+                    f"The model uses the expert {name!r}, and a model file holds no code. "
+                    "Hand the expert back, as in statewise.load(path, experts=[...])."
+                )
+            now = [list(given[name].parameters), list(given[name].stores), list(given[name].parameters.values())]
+            if storage.fingerprint({name: now}) != storage.fingerprint({name: tree["custom"][name]}):
+                raise StatewiseError(
+                    f"The expert {name!r} has other parameters, priors or stores than when it was fitted."
+                )
+        rebuilt = {
+            "fits": tuple(map(load, tree["fits"])),
+            "guide": None if tree["guide"] is None else load(tree["guide"]),
+            "custom": tuple(given[name] for name in names),
+        }
+        return storage.restore(cls, {name: part for name, part in tree.items() if name != "kind"} | rebuilt)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.design, {expert.name: expert for expert in self.custom})
+
+    @cached_property
+    def _drivers(self) -> Drivers:
+        return Drivers(list(self.design.spreads), self.signature.step, self.fits, self.guide)
+
+    @cached_property
+    def _points(self) -> Array:
+        """The parameter sets that predict, as group by lane. The first is the mode, and each group spans the chains."""
+        if self.sampled is None:
+            return self.mode[None, None]
+        draws = self.sampled.points.reshape(-1, len(self.mode))
+        chosen = draws[np.linspace(0, len(draws) - 1, _MOST_GROUPS * WIDTH).astype(int)]
+        chosen[0] = self.mode
+        return chosen.reshape(WIDTH, _MOST_GROUPS, -1).transpose(1, 0, 2)
+
+    def _sampled(self, wanted: str) -> Sampled:
+        if self.sampled is None:
+            raise StatewiseError(f"This fit stopped at the mode, so it has no {wanted}. Fit it with sample=True.")
+        return self.sampled
+
+    def _advance(self, stores: Array, drivers: Memory, rows: Rows) -> tuple[list[Predictive], dict[str, Array], Memory]:
+        """Advance each group's `stores` in place. Returns their distributions, the predictors, and the drivers' memory."""
+        layout, modelled = self.layout, [name for name in self.design.spreads if name in MODELLED]
+        driven, drivers = self._drivers.advance(drivers, rows)
+        forcing, watched = layout.forcing(*driven), layout.rows(*ROWS)
+        traces = [layout.trace(stores[0], forcing, np.array([*watched, *map(MODELLED.get, modelled)]))]
+        traces += [layout.trace(memory, forcing, watched) for memory in stores[1:]]
+        values = driven.predictors | dict(zip(modelled, traces[0][:, len(watched) :, 0].T.astype(float), strict=True))
+        groups = [Predictive(trace, len(layout.names), self.design.errors) for trace in traces]
+        return groups, {name: values[name] for name in self.design.spreads}, drivers
+
+    def whole(self, rows: Rows) -> tuple[Predictive, dict[str, Array]]:
+        memory = self.begin(Draws())
+        groups, predictors, _ = self._advance(memory["stores"], memory["drivers"], rows)
+        return groups[0], predictors
+
+    def _tables(self, data: Data, table: Callable[[Rows], pd.DataFrame], observed: bool) -> Any:
+        results = []
+        for frame in frames_of(data):
+            result = table(self.rows(frame, observed=observed))
+            own = frame.index.dtype == result.index.dtype and frame.index.isin(result.index).all()
+            results.append(result.reindex(frame.index) if own else result)
+        return results[0] if isinstance(data, pd.DataFrame) else results

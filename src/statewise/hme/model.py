@@ -22,7 +22,7 @@ from statewise.states import parse, refuse_leak
 
 DEFAULT_EXPERTS = ("gr4j", "gr4j")
 DEFAULT_PREDICTORS = ("simulated_flow", "flow_rise", "soil_moisture", "water_input", 'ema(pet, "10D")')
-DEFAULT_SIGMA_PREDICTORS = ("simulated_flow", "flow_rise")
+DEFAULT_SIGMA_PREDICTORS = ()
 _SNOWY_SHARE = 0.02  # of the precipitation
 _KNOWN_SHARE = 0.8  # of the temperatures: with fewer, their gaps would cost more of the record than snow could repay
 
@@ -59,7 +59,7 @@ class HME:
     gate: str = "linear"
     predictors: Sequence[str] = DEFAULT_PREDICTORS
     errors: str = "boxcox"
-    power: float = 0.4
+    power: float = 0.5
     sigma_predictors: Any = None
     snow: bool | str | None = None
     shared: bool = False

@@ -15,6 +15,11 @@ _HOMES = {
     "load": "loading",
     "load_state": "evaluation.restart",
     "HME": "hme",
+    "Kalman": "esdp.kalman",
+    "irw": "esdp.kalman",
+    "decimate": "esdp.kalman",
+    "time_varying": "esdp.kalman",
+    "nvr_sweep": "esdp.kalman",
     "StatewiseError": "exceptions",
     "StatewiseWarning": "exceptions",
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from statewise.compute import Array
 from statewise.esdp.evidence import Smoothing, Solution, solve
-from statewise.esdp.gram import Candidate, Gram
+from statewise.esdp.gram import Candidate
 from statewise.esdp.problem import Estimate, Problem
 from statewise.esdp.regression import Regression
 from statewise.evaluation.errors import ErrorModel
@@ -47,7 +47,7 @@ def estimate(problem: Problem, candidate: Candidate, start: Smoothing | None = N
     """Fit at full rank, then fit the noise, and go round again for as long as that changes the weights."""
     settings, regression, smoothing = problem.settings, one_step_regression(problem), start or Smoothing()
     for round_ in range(_ROUNDS):
-        solution = solve(Gram(regression, settings.ranks, split=True), candidate, smoothing)
+        solution = solve(problem.gram(regression), candidate, smoothing)
         found, smoothing = problem.estimate(candidate, solution), solution.smoothing
         fitted = one_step(problem, solution)
         errors = ErrorModel.fit(problem.targets, fitted, orders=settings.orders, varying=settings.varying)

@@ -155,7 +155,12 @@ def _eliminate(layers: Array, correlation: float, penalty: Array, matrix: Array)
                 break
             for k in range(first, j, 4):
                 k1, k2, k3, at = min(k + 1, j - 1), min(k + 2, j - 1), min(k + 3, j - 1), k - first
-                f0, f1, f2, f3 = factors[at], factors[at + 1] * (k1 > k), factors[at + 2] * (k2 > k1), factors[at + 3] * (k3 > k2)
+                f0, f1, f2, f3 = (
+                    factors[at],
+                    factors[at + 1] * (k1 > k),
+                    factors[at + 2] * (k2 > k1),
+                    factors[at + 3] * (k3 > k2),
+                )
                 for c in range(size):
                     row[c] -= f0 * matrix[k, c] + f1 * matrix[k1, c] + f2 * matrix[k2, c] + f3 * matrix[k3, c]
             for k in range(first, j):

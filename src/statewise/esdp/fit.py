@@ -12,14 +12,15 @@ from statewise import storage
 from statewise.compute import Array, serial_blas
 from statewise.esdp.dynamics import Dynamics, Stage
 from statewise.esdp.equation import Equation
-from statewise.esdp.guard import Guard
 from statewise.esdp.maps import ParameterMap
 from statewise.evaluation import Data, Draws, Fit, Memory, Prediction, Rows, Signature, Summary, frames_of
+from statewise.evaluation.guard import Guard
 from statewise.evaluation.scores import scorecard
 from statewise.states import Program
 from statewise.storage import Tree
 
 _DISTINCT_DRAWS = 32  # with errors on top, more sets of parameters than this change no band
+_WILDEST_DRAW = 4  # times the estimate's flow: a draw of the parameters can be unstable where the estimate is not
 _PARAMETERS = 1  # stream of draws
 
 
@@ -122,7 +123,10 @@ class ESDPFit(Fit):
         }
 
     def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
-        stage, memory = self._dynamics.stage(rows, memory["tape"]), dict(memory)
+        memory = dict(memory)
+        if self.guard:
+            rows, memory["guard"] = self.guard.trim(memory["guard"], rows)
+        stage = self._dynamics.stage(rows, memory["tape"])
         observed = np.full((len(rows), len(self.equations)), np.nan)
         if rows.observed and (rows.initial or self.equation.noise_feeds_back):
             observed = np.column_stack([one.forward(rows.observed[one.formula.output]) for one in self.equations])
@@ -138,7 +142,8 @@ class ESDPFit(Fit):
         results, memory["runs"] = self._dynamics.run(stage, self._tables(draws), memory["runs"], observed)
         runs = self._floored(equation.back(results[:, :, 0].T))
         if self.guard:
-            runs, memory["guard"] = self.guard.apply(memory["guard"], runs, rows, self.signature.step)
+            runs = np.minimum(runs, _WILDEST_DRAW * runs[:, :1] + equation.errors.transform.shift)
+            runs, memory["guard"] = self.guard.recede(memory["guard"], rows, runs)
         runs = runs[:, np.r_[0, 1 + np.arange(draws.members) % max(self._distinct(draws), 1)]]
         seen = rows.observed.get(self.signature.output)
         mean, members, errors = equation.errors.add(memory["errors"][0], runs, rows, seen, draws)

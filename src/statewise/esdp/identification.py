@@ -66,7 +66,7 @@ def identify(
     check_method(method)
     outputs = [output] if isinstance(output, str) else list(dict.fromkeys(output))
     named, columns = definitions(where), set(frames_of(data)[0].columns)
-    forcing, offered = (_expressions(texts, named, columns) for texts in (inputs, states))
+    forcing, offered = (expressions(texts, named, columns) for texts in (inputs, states))
     for expression in offered:
         refuse_leak(expression, outputs)
     if leaks := [str(series) for series in forcing if 0 in series.lags_of(outputs)]:
@@ -87,6 +87,10 @@ def identify(
         with serial_blas():
             records = gather(data, name, (*space.regressors, *space.states), warmup, others)
             problem = Problem(records, space.regressors, space.states, settings)
+            if method == "kalman":
+                from statewise.esdp.kalman import Kalman, identify_kalman
+
+                return identify_kalman(space, problem, kalman or Kalman(), progress)
             searches[name] = search(
                 space, problem, exhaustive=exhaustive, varying_delay=varying_delay, progress=progress
             )
@@ -102,7 +106,7 @@ def search(space: Space, problem: Problem, **options: Any) -> Identification:
     return Identification(fit_of(problem, winner), space, entries)
 
 
-def _expressions(texts: Sequence[str], named: Mapping[str, Expression], columns: set[str]) -> list[Expression]:
+def expressions(texts: Sequence[str], named: Mapping[str, Expression], columns: set[str]) -> list[Expression]:
     """Each text as an expression. The exact name of a column is that column, whatever characters it has."""
     listed = [texts] if isinstance(texts, str) else texts
     return list(dict.fromkeys(column(text) if text in columns - set(named) else parse(text, named) for text in listed))

@@ -64,13 +64,26 @@ class ESDP:
 
     def fit(self, data: Data, *, warmup: Length | None = None, rng: Seed = None) -> ESDPFit:
         """Estimate the parameters from one record, or from a list of separate ones. Nothing here is random."""
-        formula = self.parsed
         with serial_blas():
-            records = gather(data, formula.output, (*formula.regressors, *formula.states), warmup)
-            problem = Problem(records, formula.regressors, formula.states, self.settings)
-            problem.require(len(formula.terms))
-            first = estimate(problem, problem.candidate(formula))
-            return fit_of(problem, refine(problem, first))
+            if self.method == "spline":
+                return fit_formula(self.parsed, data, self.settings, warmup)
+            from statewise.esdp.kalman import Kalman, fit_kalman
+
+            problem = _problem(self.parsed, data, self.settings, warmup)
+            return fit_kalman(problem, problem.candidate(self.parsed), self.kalman or Kalman())
+
+
+def fit_formula(formula: Formula, data: Data, settings: Settings, warmup: Length | None) -> ESDPFit:
+    """Fit one structure by the spline method."""
+    problem = _problem(formula, data, settings, warmup)
+    return fit_of(problem, refine(problem, estimate(problem, problem.candidate(formula))))
+
+
+def _problem(formula: Formula, data: Data, settings: Settings, warmup: Length | None) -> Problem:
+    records = gather(data, formula.output, (*formula.regressors, *formula.states), warmup)
+    problem = Problem(records, formula.regressors, formula.states, settings)
+    problem.require(len(formula.terms))
+    return problem
 
 
 def check_method(method: str) -> None:

@@ -11,7 +11,7 @@ from statewise.esdp.basis import Axis
 from statewise.esdp.equation import Equation
 from statewise.esdp.evidence import Solution
 from statewise.esdp.formula import Formula, Term
-from statewise.esdp.gram import Candidate
+from statewise.esdp.gram import Candidate, Gram
 from statewise.esdp.maps import ParameterMap
 from statewise.esdp.regression import Regression
 from statewise.evaluation import Data, Length, Training, joined, step_in, training
@@ -34,6 +34,8 @@ class Settings:
     refine: bool | None = None
     log: bool = False
     reach: float = 0.0
+    longest_growth: int = 0
+    """If not 0, a stable free run must decay, on the whole, over any stretch of this many steps."""
     ranks: tuple[int, int, int] = (14, 56, 90)
     """The most columns in a main effect, a pair and a triple of a final fit."""
 
@@ -77,6 +79,7 @@ class Problem:
         self.regressors, self.states = tuple(regressors), tuple(states)
         self.outputs = tuple(records.records[0].observed)
         self._program = Program([*regressors, *states], records.signature.step, self.outputs)
+        self.has_floor = self.output == "flow" and not settings.log
         self.observed = [self._forward(rows.observed[self.output]) for rows in records.records]
         self.targets = joined([self._forward(target) for target in records.targets])
         self.targets[joined([np.arange(len(rows)) for rows in records.records]) < self._program.longest_lag] = np.nan
@@ -117,6 +120,10 @@ class Problem:
         regressors = np.nan_to_num(values[:count] / self.scales[:, None], copy=False, posinf=0, neginf=0)
         weights = np.where(used, weights, 0) / _size(weights[used])
         return Regression(regressors, values[count:], self.axes, np.where(used, target / self.scale, 0), weights)
+
+    def gram(self, regression: Regression) -> Gram:
+        """The cross-products for a final fit."""
+        return Gram(regression, self.settings.ranks, split=True)
 
     def formula(self, candidate: Candidate) -> Formula:
         terms = (Term(self.regressors[number], tuple(self.states[s] for s in states)) for number, states in candidate)

@@ -6,10 +6,11 @@ import numpy as np
 
 from statewise.compute import Progress
 from statewise.esdp.estimation import estimate, one_step_regression, whitened
-from statewise.esdp.evidence import Smoothing, Solution, score, solve
+from statewise.esdp.evidence import Solution, score
+from statewise.esdp.free_run import FreeRun, Loss
 from statewise.esdp.gram import Candidate, Gram
 from statewise.esdp.problem import Estimate, Problem
-from statewise.esdp.refinement import FreeRun, Loss, descend, finish, loss_of, polish, refine
+from statewise.esdp.refinement import descend, finish, moved, polish, refine
 from statewise.esdp.regression import Regression
 from statewise.esdp.search import RANKS, Entry, Search
 from statewise.esdp.space import Space
@@ -69,8 +70,7 @@ class Selection:
         failed: list[Candidate] = []
         for candidate in dict.fromkeys([*ranked[:_TRIES], linear]):
             found = refine(self.problem, estimate(self.problem, candidate) if failed else first)
-            run = FreeRun(self.problem, found)
-            if run.is_bounded(run(found.solution.coefficients)):
+            if FreeRun(self.problem, found).is_bounded(found.solution.coefficients):
                 for loser in ranked[: ranked.index(candidate)]:
                     _disqualify(search, loser)
                 return found
@@ -81,7 +81,7 @@ class Selection:
         """Search around the refined run, where noise in the observed output can no longer pose as a state."""
         run, solution = FreeRun(self.problem, found), found.solution
         for _ in range(self.rounds):
-            loss = loss_of(run, run(solution.coefficients))
+            loss = run.loss(solution.coefficients)
             if (regression := run.linearised(solution.coefficients, loss)) is None:
                 break
             search = self._search(regression, search, run.candidate)
@@ -94,7 +94,8 @@ class Selection:
                 break
             _disqualify(search, candidate)
         if run.candidate != found.candidate:
-            found = finish(run, polish(run, solution))
+            polished = polish(run, solution)
+            found = finish(run, polished if run.is_stable(polished.coefficients) else solution)
         return found, search.entries
 
     def _challenge(
@@ -104,30 +105,15 @@ class Selection:
         for candidate in search.ranked()[:2]:
             if candidate == run.candidate:
                 break
-            start = self._moved(run, solution, loss, candidate, search.smoothing(candidate))
+            start = moved(run, solution, loss, candidate, search.smoothing(candidate))
             if start is not None:
                 rival, refined = start[0], descend(*start, loss, steps=6, tolerance=1.0)
-                if (regression := rival.linearised(refined.coefficients, loss)) is not None:
+                regression = rival.linearised(refined.coefficients, loss)
+                if regression is not None and rival.is_stable(refined.coefficients):
                     (own,) = score(Gram(regression, RANKS), [candidate], search.smoothing(candidate))
                     if own.evidence - search.cost(candidate) > search.entries[run.candidate].score:
                         return rival, refined
         return None
-
-    def _moved(
-        self, run: FreeRun, solution: Solution, loss: Loss, candidate: Candidate, smoothing: Smoothing
-    ) -> tuple[FreeRun, Solution] | None:
-        """The best start for another structure, between a copy of the present run and a full step from it."""
-        ends = []
-        for share in (1.0, 0.0):
-            regression = run.linearised(solution.coefficients, loss, share)
-            if regression is None:
-                return None
-            gram = Gram(regression, self.problem.settings.ranks, split=True)
-            ends.append(solve(gram, candidate, ends[0].smoothing if ends else smoothing, most=0 if ends else 5))
-        rival = FreeRun(self.problem, self.problem.estimate(candidate, ends[0]))
-        trials = [share * ends[0].coefficients + (1 - share) * ends[1].coefficients for share in (1, 0.6, 0.3, 0)]
-        errors = [rival.misfit(trial, loss.weights) for trial in trials]
-        return (rival, ends[0]._replace(coefficients=trials[np.argmin(errors)])) if np.isfinite(min(errors)) else None
 
     def _say(self, message: str) -> None:
         if self.progress:

@@ -18,7 +18,7 @@ from statewise.evaluation.rows import Data, Length, Rows, Signature, frames_of, 
 from statewise.evaluation.scores import band, scorecard
 from statewise.evaluation.summary import Summary
 from statewise.exceptions import StatewiseError
-from statewise.records import regular
+from statewise.records import Recipe, regular
 from statewise.storage import Tree
 
 Memory: TypeAlias = dict[str, Any]
@@ -189,9 +189,7 @@ class Fit(ABC):
         frame, factor, signature = frames_of(frame)[0], 1.0, self.signature
         as_read = "source" in frame.attrs or not {*signature.inputs, *outputs} <= set(frame.columns)
         if signature.recipe and "recipe" not in frame.attrs and as_read:
-            from statewise.records import Recipe
-
-            frame = Recipe.from_dict(signature.recipe).apply(frame)
+            frame = frames_of(Recipe.from_dict(signature.recipe).apply(frame, observed=bool(outputs)))[0]
             factor = Recipe.from_dict(frame.attrs["recipe"]).flow_factor if signature.output == "flow" else 1.0
         return regular(frame, step=signature.step), factor
 

@@ -68,14 +68,15 @@ class Rows:
         """The same steps, with nothing observed."""
         return replace(self, observed={}, horizon=1, initial=False)
 
+    def between(self, first: int, last: int) -> "Rows":
+        """The steps from `first` up to `last`."""
+        columns, observed = ({name: held[name][first:last] for name in held} for held in (self.columns, self.observed))
+        index, gap = self.index[first:last], self.gap[first:last]
+        return replace(self, index=index, columns=columns, gap=gap, position=self.position + first, observed=observed)
+
     def pieces(self, longest: int) -> Iterator["Rows"]:
         """The same steps in consecutive stretches."""
-        for first in range(0, len(self), longest):
-            part = slice(first, first + longest)
-            columns, observed = ({name: held[name][part] for name in held} for held in (self.columns, self.observed))
-            yield Rows(
-                self.index[part], columns, self.gap[part], self.position + first, observed, self.horizon, self.initial
-            )
+        return (self.between(first, first + longest) for first in range(0, len(self), longest))
 
     def scored(self, output: str, warmup: int) -> Array:
         """The observed output, with NaN at the steps that fits and scores leave out."""

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Mapping
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from statewise.exceptions import StatewiseError
 
 MAX_LENGTH = 4000
-MAX_DEPTH = 200
+MAX_DEPTH = 100
 
 _OPERATIONS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -26,7 +27,7 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
 
 def quoted(name: str) -> str:
     """A column's name as an expression."""
-    return name if name.isascii() and name.isidentifier() else repr(name)
+    return name if name.isascii() and name.isidentifier() and not iskeyword(name) else repr(name)
 
 
 def columns_in(expression: str) -> list[str]:
@@ -36,6 +37,19 @@ def columns_in(expression: str) -> list[str]:
     if not names:
         raise StatewiseError(f"{expression!r} names no column. In arithmetic, write the fourth column as column4.")
     return list(names)
+
+
+def with_names(expression: str, names: Mapping[str, str]) -> str:
+    """The expression with each column under its own heading, which a later file may have in another place."""
+
+    class Rename(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            match node:
+                case ast.Name(id=name) | ast.Constant(value=str(name)):
+                    return ast.Name(quoted(names[name]))
+            return self.generic_visit(node)
+
+    return ast.unparse(Rename().visit(_parse(expression)))
 
 
 def evaluate(expression: str, columns: Mapping[str, NDArray[np.float64]]) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from statewise.exceptions import StatewiseError
 from statewise.records import roles
-from statewise.records.arithmetic import columns_in
+from statewise.records.arithmetic import columns_in, quoted, with_names
 from statewise.records.axis import in_order, source_of, step_of
 from statewise.records.names import ROLES
 from statewise.records.recipe import Recipe, millimetres
@@ -34,6 +34,7 @@ def by_choice(tables: list[pd.DataFrame], choices: dict[str, str | int], wanted:
         for at in scope:
             expression = source.expression or roles.detect(tables[at], role)
             if expression and (names := roles.columns_for(tables[at], expression)):
+                expression = with_names(expression, names)
                 found[at][role] = _with_unit(tables[at], role, replace(source, expression=expression), names)
         if not any(role in sources for sources in found):
             raise StatewiseError(f"--{role} {choice} matches no column. Name one, as in --{role} 'NAME [UNIT]'.")
@@ -63,12 +64,12 @@ def by_recipe(tables: list[pd.DataFrame], recipe: Recipe, observed: bool) -> Ass
         tables = _gathered(tables, columns_in(source.expression), range(len(tables)))
     found: list[dict[str, Source]] = [{} for _ in tables]
     for role, source in wanted.items():
-        # A position or a name without its unit may point at something else in another file, so headings come first.
         exact = [all(name in table for name in columns_in(source.expression)) for table in tables]
         for table, sources, matches in zip(tables, found, exact, strict=True):
-            expression = source.expression if matches else None
-            if not matches and (not any(exact) or len(wanted) > 1):
-                expression = role if role in table else None if any(exact) else _sole(table, role, source)
+            if roles.is_prepared(table) or (not matches and any(exact)):
+                expression = role if role in table else None
+            else:
+                expression = source.expression if matches else _elsewhere(table, role, source)
             names = roles.columns_for(table, expression) if expression else None
             if expression and names and all(table[name].count() for name in names.values()):
                 sources[role] = _replayed(table, role, source, expression, list(names.values()), recipe)
@@ -86,8 +87,8 @@ def by_recipe(tables: list[pd.DataFrame], recipe: Recipe, observed: bool) -> Ass
     return [(table, sources) for table, sources in assigned if sources or not gauge or not _is_gauge(table, recipe)]
 
 
-def _sole(table: pd.DataFrame, role: str, source: Source) -> str | None:
-    if roles.columns_for(table, source.expression) and not source.expression.startswith("column"):
+def _elsewhere(table: pd.DataFrame, role: str, source: Source) -> str | None:
+    if roles.columns_for(table, source.expression) and role not in table:
         return source.expression
     return roles.detect(table, role)
 
@@ -99,15 +100,17 @@ def _is_gauge(table: pd.DataFrame, recipe: Recipe) -> bool:
 
 def _replayed(table: pd.DataFrame, role: str, old: Source, expression: str, names: list[str], recipe: Recipe) -> Source:
     stated = roles.stated_unit(table, names[:1], role)
-    if expression == old.expression and stated in (None, old.stated) and "recipe" not in table.attrs:
+    if roles.is_prepared(table):
+        return Source(role)
+    if expression == old.expression and stated in (None, old.stated):
         return old
-    if stated and (expression != old.expression or columns_in(expression) == [expression.strip("'")]):
+    if stated and (expression != old.expression or expression in map(quoted, columns_in(expression))):
         return Source(expression, stated, stated)
     unit = parse_unit(old.unit or "")
     if stated or (unit and (unit.zero or unit.kind == "volume" or millimetres(unit, recipe.step, None) != 1)):
         raise StatewiseError(
-            f"{source_of(table)}: {role} is in {expression}{f' ({stated})' if stated else ', with no unit'}, whereas the "
-            f"model took it from {old.expression} in {old.unit or 'mm'}. Give one column, with its unit in the heading, "
+            f"{source_of(table)}: {role} is in {expression} ({stated or 'no unit'}), whereas the model took it from "
+            f"{old.expression} ({old.unit or 'mm'}). Give one column, with its unit in the heading, "
             f"as in '{role} ({old.unit or 'mm'})'."
         )
     return Source(expression)

@@ -11,7 +11,8 @@ from statewise.records.files import FORMULA
 from statewise.records.names import is_identifier
 
 TEXT = "string[pyarrow]"
-NUMBER = r"[-+−]?(?:\d+(?:[.,'’ " "\xa0\u202f" r"]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eEdD][-+]?\d+)?"
+_GROUP_MARKS = "'’ \xa0\u202f"
+NUMBER = rf"[-+−]?(?:[0-9]+(?:[.,{_GROUP_MARKS}][0-9]{{3}})*(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eEdD][-+]?[0-9]+)?"
 
 # Those from "ice" on are what the USGS writes in place of a value.
 MISSING_WORDS = {"", "na", "nan", "-nan", "n/a", "n.a.", "#n/a", "#na", "#nv", "<na>", "null", "none", "nil", "nd"}
@@ -72,7 +73,7 @@ def _numerals(column: pd.Series) -> pd.Series | None:
     if (numerals == "").all() and column.str.fullmatch("[A-Za-z*]").any():
         return None
     return (
-        numerals.str.replace("['’ \xa0\u202f]", "", regex=True)
+        numerals.str.replace(f"[{_GROUP_MARKS}]", "", regex=True)
         .str.replace("−", "-")
         .str.replace("[dD]", "e", regex=True)
     )

@@ -112,7 +112,7 @@ def _when(frame: pd.DataFrame, row: int) -> str:
 
 @dataclass(frozen=True)
 class Balance:
-    """Mean rain, flow and PET in mm a year, over the `days` that have both rain and flow. Undated rows count as days."""
+    """Mean rain, flow and PET in mm a year, over the `days` with both rain and flow. Undated rows count as days."""
 
     rain: float
     flow: float
@@ -173,6 +173,8 @@ class Balance:
         # A dry spell has a vast ratio too, so a short record must show that it rained often.
         often = self.wet_days >= max(12, self.days / 3)
         most = (5 if self.rain > 100 else 3) if self.annual else 100 if often else np.inf
+        if self.annual and self.rain <= 100 and self.ratio > most:
+            return "Rain is probably in inches. If so, say --rain 'NAME [in]'"
         if torrent or self.ratio > most:
             return f"Flow is too large, or rain too small. {_confusion(self.ratio / 0.4)}"
         surplus = self.rain - self.pet if self.pet > 250 else 0

@@ -37,8 +37,6 @@ def converted(table: pd.DataFrame, sources: dict[str, Source], recipe: Recipe, n
         if name not in spent and column.count():
             columns[f"{name} (as read)" if name in sources else name] = column
     result = pd.DataFrame(columns, index=table.index, copy=False)
-    # Roles keep their places when they are under their own names, so that a clean table comes through as it is.
-    result = result[list(table.columns)] if set(result.columns) == set(table.columns) else result
     result.attrs = {key: table.attrs[key] for key in ("source", "undated") if key in table.attrs}
     return in_order(_without_copies(result, step))
 
@@ -88,7 +86,8 @@ def _standard(
         return celsius
     if unit.kind == "volume" and area is None:
         raise StatewiseError(
-            f"{place}: flow is in {unit.label}, and a depth needs the catchment's area. Give it in km² with --area (area=)."
+            f"{place}: flow is in {unit.label}, and a depth needs the catchment's area. "
+            "Give it in km² with --area (area= in sw.prepare)."
         )
     if unit.seconds and step is None:
         raise StatewiseError(

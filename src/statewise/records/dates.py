@@ -21,8 +21,9 @@ _NAME = (
 _ORDINAL = r"\d{1,2}(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 DAY_PATTERN = (
-    rf"{_WEEKDAY}(?:\d{{1,4}}[-/]\d{{1,2}}[-/]\d{{1,4}}|\d{{1,2}}\. ?\d{{1,2}}\. ?(?:\d{{4}}|\d\d)|\d{{4}}\.\d\d?\.\d\d?"
-    rf"|{_ORDINAL}\.?[-/ ]?{_NAME}[-/, ]{{0,2}}(?:\d{{4}}|\d\d)|{_NAME}[- ]{_ORDINAL},?[- ]\d{{4}}|\d{{4}}[-/ ]{_NAME}[-/ ]\d\d?)"
+    rf"{_WEEKDAY}(?:\d{{1,4}}[-/]\d\d?[-/]\d{{1,4}}|\d\d?\. ?\d\d?\. ?(?:\d{{4}}|\d\d)|\d{{4}}\.\d\d?\.\d\d?"
+    rf"|{_ORDINAL}\.?[-/ ]?{_NAME}[-/, ]{{0,2}}(?:\d{{4}}|\d\d)|{_NAME}[- ]{_ORDINAL},?[- ]\d{{4}}"
+    rf"|\d{{4}}[-/ ]{_NAME}[-/ ]\d\d?)"
 )
 TIME_PATTERN = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
 _MONTH_PATTERN = rf"\d{{4}}[-/]\d\d?|\d\d?/\d{{4}}|{_NAME}[- ]\d{{4}}"

@@ -38,10 +38,14 @@ def annotate(frame: pd.DataFrame, prose: list[str], units: dict[str, str]) -> pd
     if unnamed and not any(roles_in(name) for name in values):
         subjects = {role for line in lines for role in roles_in(line)} or roles_in(PurePath(frame.attrs["source"]).stem)
         titled = [unit for line in lines if roles_in(line) and (unit := _unit_in(line))]
-        for name in unnamed:
+        series = [name for name in values if not is_identifier(name)]
+        # Whole numbers after the only quantity that the prose speaks of are a code for it.
+        if len(series) == 2 and series[1].startswith("column") and _is_whole(frame[series[1]]):
+            series = series[:1]
+        for name in (name for name in unnamed if name in series):
             if len(set(general or titled)) == 1:
                 units.setdefault(name, (general or titled)[0])
-            if len(subjects) == 1 and len([name for name in values if not is_identifier(name)]) == 1:
+            if len(subjects) == len(series) == 1:
                 meanings[name] = next(iter(subjects))
     facts = {"meanings": meanings, "general_units": general, "area": _area(lines), "latitude": _latitude(lines, frame)}
     frame.attrs |= {"units": units} | {key: fact for key, fact in facts.items() if fact or fact == 0}
@@ -54,6 +58,10 @@ def holds_numbers(column: pd.Series) -> bool:
         return column.dtype.kind in "fiu"
     sample = column.dropna().iloc[:200].astype(object)
     return bool(pd.to_numeric(sample, errors="coerce").notna().sum() * 2 > len(sample))
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and not (column % 1).any()
 
 
 def _legend(name: str, lines: list[str]) -> str | None:

@@ -12,7 +12,7 @@ from statewise.records.axis import describe_step, label, source_of, step_of
 from statewise.records.checks import Balance
 from statewise.records.facts import holds_numbers
 from statewise.records.flags import flag_columns, spelled
-from statewise.records.names import ROLES
+from statewise.records.names import ROLES, is_identifier
 from statewise.records.preparing import Table, loaded, prepare
 from statewise.records.reading import listed
 from statewise.records.recipe import Recipe
@@ -79,10 +79,10 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 def _range(column: pd.Series) -> str:
     if not column.count():
         return "empty"
-    if not holds_numbers(column):
-        return "text"
+    if not holds_numbers(column) or (is_identifier(column.name) and column.nunique() == 1):
+        return str(spelled(column.dropna()).iloc[0])[:40] if column.nunique() == 1 else "text"
     values = pd.to_numeric(column, errors="coerce")
-    return f"{values.min():.6g} to {values.max():.6g}"
+    return f"{values.min():.7g} to {values.max():.7g}"
 
 
 def _table_lines(table: pd.DataFrame) -> list[str]:

@@ -24,9 +24,11 @@ from statewise.records.units import parse_unit
 SPACES = " "
 MAX_COLUMNS = 10_000
 _HEAD_LINES = 2000
-_COMMENT = ("#", "%", "//", "!")
+# A spreadsheet's errors start with # too, and are cells.
+_COMMENT = re.compile(r'(?i)[ \t"]*(?:#(?!N/A|NV\b|DIV/0|(?:VALUE|REF|NUM|NULL)!|NAME\?)|%|//|!)')
+_SUMMARY = re.compile(r"(?i)\W*(?:(?:grand )?totals?|sum(?:me)?|mean|average|count|max(?:imum)?|min(?:imum)?)\W*")
 _TOKEN = re.compile(rf'(?i)"[^"]*"|{DAY_PATTERN}(?: {TIME_PATTERN})?(?!\S)|\S+')
-_PADDED_DATE = re.compile(r"(?m)^(\d{4})([ \d]\d)([ \d]\d)(?= )")
+_PADDED_DATE = re.compile(r"(?m)^(\d{4})([ \d]\d)([ \d]\d)(?=  )")
 _NUMBER = re.compile(NUMBER)
 
 
@@ -61,7 +63,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(_COMMENT) and not line.upper().startswith("#N/A")
+    return _COMMENT.match(line) is not None
 
 
 def _is_silent(line: str) -> bool:
@@ -125,8 +127,10 @@ class _Shape:
             return kinds[self.key] == "date" or (mistyped and found["number"] > found["text"])
         if not found["number"]:
             return not found["text"] and any(row[at] for at in self.numbers if at < len(row)) and "-" not in row[0]
-        wide = 2 * len(row) > len(self.numbers)
-        return wide and (found["number"] > found["text"] + (kinds[self.key] == "text") or kinds[self.key] == "number")
+        if _SUMMARY.fullmatch(row[0]) and not _SUMMARY.fullmatch(self.example[0]):
+            return False
+        whole = len(row) == self.width and found["number"] >= found["text"]
+        return whole or (2 * len(row) > len(self.numbers) and kinds[self.key] == "number")
 
     def matches(self, row: list[str]) -> bool:
         """Whether a row is just like the body, which a small table in the preamble is not."""
@@ -178,8 +182,10 @@ def _first_row(head: list[str], separator: str, shape: _Shape) -> int | None:
 
 def _names(line: str, separator: str, shape: _Shape) -> list[str]:
     """A line's cells, lined up with the columns below as far as they can be."""
-    line = re.sub(r"^\s*(?:#+|%|//|!)\s*(?=[^\s,;])", "", line)
     names = _split(line, separator)
+    if names[:1] != ["#"] or len(names) != shape.width or separator == SPACES:
+        line = re.sub(r"^\s*(?:#+|%|//|!)\s*(?=[^\s,;])", "", line)
+        names = _split(line, separator)
     if separator == SPACES:
         names = [name.strip('"') for name in re.findall(r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?', line)]
         for other in (re.split(r"\s{2,}|\t", line.strip()), line.split()):
@@ -231,7 +237,7 @@ def _cells(body: str, separator: str, shape: _Shape, first: int, header: list[li
     cells = pd.DataFrame({position: column.str.strip() for position, column in cells.items()})
     # Only a row that does not start with a digit can be blank, a comment or the header again.
     odd = cells[~cells[0].str.match(r"[-+]?\d").to_numpy(bool)]
-    idle = (odd == "").all(axis=1) | odd[0].str.match(r"#(?:[^N]|N[^/]|$)|%|//|!")
+    idle = (odd == "").all(axis=1) | odd[0].isin([cell for cell in odd[0].unique() if _is_comment(cell)])
     for row in header:
         idle |= (odd.iloc[:, : len(row)] == pd.Series(row[: odd.shape[1]])).all(axis=1)
     cells = cells.drop(index=odd.index[idle.to_numpy(bool)]) if idle.any() else cells

@@ -33,7 +33,7 @@ def oudin(frame: pd.DataFrame, latitude: float, step: pd.Timedelta | None, stamp
         raise StatewiseError(f"{source_of(frame)} needs a run of dates for PET to be computed. Add them, or give PET.")
     temp, days = pd.Series(numeric(frame, ["temp"])["temp"]), step / DAY
     start = frame.index.tz_localize(None) - (step if stamps == "end" and days < 1 else 0 * DAY)
-    season = 2 * np.pi * (start.dayofyear.to_numpy() + max(days - 1, 0) / 2) / 365
+    season = 2 * np.pi * (start.day_of_year.to_numpy() + max(days - 1, 0) / 2) / 365
     declination, place = 0.409 * np.sin(season - 1.39), np.radians(latitude)
     sunset = np.arccos(np.clip(-np.tan(place) * np.tan(declination), -1, 1))
 

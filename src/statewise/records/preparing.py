@@ -18,12 +18,12 @@ from statewise.records.checks import check_balance, check_values, no_such_column
 from statewise.records.converting import converted
 from statewise.records.files import PathLike, write_csv
 from statewise.records.flags import flag_columns, spelled
-from statewise.records.names import ROLES
+from statewise.records.names import ROLES, is_flag, is_identifier
 from statewise.records.pet import oudin
 from statewise.records.reading import Codes, listed, read
 from statewise.records.recipe import Recipe
 from statewise.records.resampling import joined, parse_step, with_nominal_dates
-from statewise.records.roles import column_for, several
+from statewise.records.roles import PER_STEP, column_for, is_written, several
 from statewise.records.stamps import with_dates
 
 Table: TypeAlias = pd.DataFrame | PathLike
@@ -123,8 +123,6 @@ def prepare(
 def replay(recipe: Recipe, tables: Sequence[Any], observed: bool) -> pd.DataFrame | list[pd.DataFrame]:
     """The work of `Recipe.apply`."""
     raw = loaded(tables, recipe)
-    if recipe.record is None and any("record" in table and not table.index.is_unique for table in raw):
-        recipe = replace(recipe, record="record")
     return _one_or_list(_records(raw, recipe, lambda group: by_recipe(group, recipe, observed), replaying=True), tables)
 
 
@@ -132,13 +130,14 @@ def write_prepared(records: pd.DataFrame | Sequence[pd.DataFrame], path: PathLik
     """Write prepared records as one CSV file, which a model fitted on the original files also accepts."""
     frames = [records] if isinstance(records, pd.DataFrame) else list(records)
     recipes = [Recipe.from_dict(frame.attrs.get("recipe", {})) for frame in frames]
+    roles = [entry for recipe in recipes for entry in recipe.roles.items()]
     if len(frames) > 1:
-        column = recipes[0].record or "record"
+        column = "record" if roles else recipes[0].record or "record"
         frames = [frame.assign(**{column: frame.attrs.get("record", n)}) for n, frame in enumerate(frames, 1)]
     table = pd.concat(frames)
     # Without this, a model that remembers m³/s could convert the flow a second time.
-    if any(source.unit or source.expression != role for recipe in recipes for role, source in recipe.roles.items()):
-        table = table.assign(unit="mm per step and degC" if "temp" in table else "mm per step")
+    if any(len(frames) > 1 or source.unit or source.expression != role for role, source in roles):
+        table = table.assign(unit=f"{PER_STEP} and degC" if "temp" in table else PER_STEP)
     write_csv(table, path)
 
 
@@ -181,7 +180,8 @@ def _records(
     raw: list[pd.DataFrame], recipe: Recipe, assign: Callable[[list[pd.DataFrame]], Assigned], replaying: bool
 ) -> list[pd.DataFrame]:
     records = []
-    for name, tables in _split(raw, recipe.record).items():
+    written = any("record" in table and is_written(table) for table in raw)
+    for name, tables in _split(raw, "record" if written else recipe.record).items():
         groups = _groups(assign(tables))
         for group in groups:
             frame = _record(group, recipe, replaying)
@@ -215,12 +215,15 @@ def _split(raw: list[pd.DataFrame], record: str | None) -> dict[str | None, list
 
 def _groups(assigned: Assigned) -> list[Assigned]:
     """Tables with the same roles are separate records, and tables with different ones make a record together."""
-    contents = [set(sources) or set(table.columns) for table, sources in assigned]
-    cores = [content & {"rain", "flow"} or content for content in contents]
-    forcing = all("rain" in core for core in cores)
-    if len(assigned) > 1 and (forcing or all(core == cores[0] for core in cores)):
-        if all(core == cores[0] for core in cores) or all(content >= {"rain", "pet"} for content in contents):
-            return [[entry] for entry in assigned]
+    roles = [set(sources) for _, sources in assigned]
+    if any(roles):
+        cores = [found & {"rain", "flow"} or found for found in roles]
+        separate = all(core == cores[0] for core in cores) or all(found >= {"rain", "pet"} for found in roles)
+    else:
+        shared = set.intersection(*(set(table.select_dtypes("number").columns) for table, _ in assigned))
+        separate = any(not is_flag(name) and not is_identifier(name) for name in shared)
+    if separate:
+        return [[entry] for entry in assigned]
     for role in ROLES:
         rivals = [f"{source_of(table)}:{sources[role].expression}" for table, sources in assigned if role in sources]
         if len(rivals) > 1:
@@ -256,18 +259,16 @@ def _record(group: Assigned, request: Recipe, replaying: bool) -> pd.DataFrame:
         computed = "temp" in sources and "pet" not in frame and recipe.latitude is not None and dated and not undated
         recipe = replace(recipe, step_ns=step and step.value, resampled=resampled, undated=undated, oudin=computed)
     if recipe.oudin and recipe.latitude is not None and "temp" in frame and "pet" not in frame:
-        frame.insert(int("rain" in frame), "pet", oudin(frame, recipe.latitude, step, recipe.stamps))
+        frame["pet"] = oudin(frame, recipe.latitude, step, recipe.stamps)
         if not replaying:
             notes.append(f"PET is computed from temperature by Oudin's formula, at latitude {recipe.latitude:g}.")
-    frame.attrs |= {
-        "recipe": (recipe if replaying else _inherited(group, recipe)).to_dict(),
-        "units": {
-            role: "degC" if role == "temp" else "mm"
-            for role in ROLES
-            if role in frame and (role in sources or role == "pet" and recipe.oudin)
-        },
-        "notes": list(dict.fromkeys(notes)),
-    }
+    order = [*(role for role in ROLES if role in frame), *(name for name in frame if name not in ROLES)]
+    # A table that needed no renaming comes through as it is.
+    frame = frame[list(tables[0].columns) if set(order) == set(tables[0].columns) else order]
+    recipe = recipe if replaying else _inherited(group, recipe)
+    known = {*recipe.roles, "pet"} if recipe.oudin else recipe.roles
+    units = {role: "degC" if role == "temp" else "mm" for role in ROLES if role in frame and role in known}
+    frame.attrs |= {"recipe": recipe.to_dict(), "units": units, "notes": list(dict.fromkeys(notes))}
     return frame
 
 
@@ -291,10 +292,11 @@ def _inherited(group: Assigned, recipe: Recipe) -> Recipe:
             continue
         old, blank = Recipe.from_dict(table.attrs["recipe"]), Recipe()
         unset = [key for key, value in vars(recipe).items() if value == getattr(blank, key) and key != "roles"]
-        same = [role for role, source in sources.items() if source.expression == role and source.unit == source.stated]
-        roles = {role: old.roles.get(role, source) if role in same else source for role, source in recipe.roles.items()}
+        changed = [role for role, new in sources.items() if new.expression != role or new.unit != new.stated]
+        same = [role for role in ROLES if role in table and role not in changed]
+        roles = recipe.roles | {role: source for role, source in old.roles.items() if role in same}
         if old.oudin and "pet" in same:
-            del roles["pet"]
+            roles.pop("pet", None)
         area = old.area if "flow" in same and old.area else recipe.area or old.area
         recipe = replace(recipe, **{key: getattr(old, key) for key in unset} | {"roles": roles, "area": area})
     return recipe

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from statewise.exceptions import StatewiseError
 from statewise.records.axis import DAY, MONTH, check_span, describe_step, label, regular, source_of, step_of
-from statewise.records.names import suggests
+from statewise.records.names import ROLES, suggests
 
 _COVERAGE = 0.8
 """The share of a step that must be observed for a mean to stand for it."""
@@ -85,7 +85,9 @@ def joined(parts: list[pd.DataFrame], step: pd.Timedelta | None, stamps: str, no
     origin = anchor or min(part.index[0] for part in parts)
     pieces = []
     for part, own, ready in zip(parts, steps, even, strict=True):
-        if not ready:
+        if len(parts) > 1 and own and own > target and not set(ROLES) & set(part.columns):
+            notes.append(f"{source_of(part)} has fewer rows than steps, and the steps between them are gaps.")
+        elif not ready:
             part = _resampled(part, own or target, target, origin, anchor is not None, stamps, notes)
         elif target % MONTH and (part.index[0] - origin) % target:
             raise StatewiseError(

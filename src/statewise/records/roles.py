@@ -13,6 +13,7 @@ from statewise.records.facts import holds_numbers
 from statewise.records.names import extreme, is_flag, ruled_out, suggests, words
 from statewise.records.units import parse_unit, split_unit
 
+PER_STEP = "mm per step"
 NONE = "none"
 """Given in place of a column, to leave a role out."""
 
@@ -28,9 +29,11 @@ class Source:
 
 def candidates(table: pd.DataFrame, role: str) -> list[str]:
     """The columns that may hold a role. A column with the role's own name has no rivals."""
-    series = [name for name, column in table.items() if column.count() and holds_numbers(column) and not is_flag(name)]
     if role in table and table[role].count():
         return [role]
+    if is_prepared(table):
+        return []
+    series = [name for name, column in table.items() if not is_flag(name) and _is_series(column)]
     found = [name for name in series if suggests(name, role)]
     if not isinstance(table.index, pd.DatetimeIndex):
         found = [name for name in found if words(split_unit(name)[0]) != ["t"]]
@@ -41,6 +44,23 @@ def candidates(table: pd.DataFrame, role: str) -> list[str]:
         units = {name: parse_unit(_own_unit(table, name) or "") for name in series}
         found = [name for name, unit in units.items() if unit and unit.kind == "volume" and unit.seconds]
     return found
+
+
+def _is_series(column: pd.Series) -> bool:
+    """Cells such as "3.2 mm" count, so that they are reported and the role is not quietly left out."""
+    if column.dtype.kind != "O":
+        return holds_numbers(column) and bool(column.count())
+    return bool(column.dropna().iloc[:200].astype(str).str.contains(r"\d").mean() > 0.5) if column.count() else False
+
+
+def is_written(table: pd.DataFrame) -> bool:
+    """Whether a table has the column of units by which `write_prepared` marks its files."""
+    return "unit" in table and str(table["unit"].iloc[0]).startswith(PER_STEP)
+
+
+def is_prepared(table: pd.DataFrame) -> bool:
+    """Whether `prepare` made this table, or the file that it was read from."""
+    return "recipe" in table.attrs or is_written(table)
 
 
 def extreme_of(table: pd.DataFrame, name: str) -> str | None:

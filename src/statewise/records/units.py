@@ -75,7 +75,7 @@ def parse_unit(text: str) -> Unit | None:
         # Bare "ms", "min" and "ma" are not metres in a second, and so on.
         joint = "/" if name in ("m", "in") else "/?"
         for time, (words, seconds) in _TIMES.items():
-            rate = rf"(?:{spellings})(?:{joint}([1-9]\d*)?(?:{words})|(?:{words})-1)"
+            rate = rf"(?:{spellings})(?:{joint}([1-9]\d*)?(?:{words})|(?:{words})-?1)"
             if found := re.fullmatch(rate, spelled):
                 return Unit(f"{name}/{found[1] or ''}{time}", kind, size, seconds * int(found[1] or 1))
     return None

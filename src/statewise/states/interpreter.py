@@ -7,14 +7,14 @@ memory on the tape, so the tape's tail is all that a restart needs, and a step c
 import numpy as np
 
 from statewise.compute import Array, kernel
-from statewise.hydrology.gr4j import production
+from statewise.hydrology.gr4j import production, routing
 from statewise.hydrology.snow import snow
 
 POINTWISE = ("+", "-", "*", "/", "**", "minimum", "maximum", "negative", "log", "log1p", "sqrt", "exp", "abs")
 POINTWISE += ("tanh", "sin", "cos", "number")  # type: ignore[assignment]
-OPERATIONS = (*POINTWISE, "sum", "mean", "min", "max", "ema", "route", "soil", "snow")
-SUM, MEAN, MIN, MAX, EMA, ROUTE, SOIL, SNOW = range(len(POINTWISE), len(OPERATIONS))
-WIDTH = {"sum": 4, "mean": 4, "ema": 2, "soil": 2, "snow": 3}
+OPERATIONS = (*POINTWISE, "sum", "mean", "min", "max", "ema", "route", "drain", "soil", "snow")
+SUM, MEAN, MIN, MAX, EMA, ROUTE, DRAIN, SOIL, SNOW = range(len(POINTWISE), len(OPERATIONS))
+WIDTH = {"sum": 4, "mean": 4, "ema": 2, "drain": 2, "soil": 2, "snow": 3}
 """Tape rows that an instruction writes, where it is more than one."""
 
 
@@ -95,6 +95,10 @@ def execute(code: Array, constants: Array, tape: Array, first: int, last: int, o
                 tape[out + 1, t] = weight
             elif operation == ROUTE:
                 tape[out, t] = setting * tape[out, t - 1] + (1 - setting) * x if present else tape[out, t - 1]
+            elif operation == DRAIN:
+                tape[out + 1, t], tape[out, t], _ = routing(
+                    tape[out + 1, t - 1], x if present else 0.0, 0.0, 0.0, setting
+                )
             elif operation == SOIL:
                 wetness = tape[out, t - 1] if t > origin else 0.5
                 rain, pet = (max(x, 0.0), y) if present and np.isfinite(y) else (0.0, 0.0)

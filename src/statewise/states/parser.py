@@ -37,6 +37,7 @@ FUNCTIONS = {
     **dict.fromkeys(("log", "log1p", "sqrt", "exp", "abs", "tanh", "sin", "cos"), Function(("x",))),
     **dict.fromkeys(("minimum", "maximum"), Function(("x", "y"))),
     **dict.fromkeys(("sum", "mean", "min", "max", "ema", "route"), _WINDOW),
+    "drain": Function(("x",), (("capacity", None),)),
     **dict.fromkeys(("soil", "runoff"), _SOIL),
     **dict.fromkeys(("snowpack", "snowmelt", "liquid"), _SNOW),
     "season": Function((), (("peak", 0.0),)),

@@ -10,7 +10,7 @@ from statewise.compute import Array
 from statewise.exceptions import StatewiseError
 from statewise.hydrology.gr4j import percolation_constant
 from statewise.states.expression import Expression
-from statewise.states.interpreter import OPERATIONS, WIDTH, execute
+from statewise.states.interpreter import OPERATIONS, POINTWISE, WIDTH, execute
 from statewise.states.parser import MAX_STEPS, duration
 
 Slot = tuple[int, int]
@@ -126,10 +126,12 @@ class Program:
         if kind in ("sum", "mean", "min", "max", "ema", "route"):
             return self._emit(kind, arguments, [self._window(expression)]), 0
         numbers = [float(setting) for setting in settings]
-        if kind in OPERATIONS and kind != "soil":
+        if kind in POINTWISE:
             return self._emit(kind, arguments, numbers), 0
         days = 1.0 if self.step is None else self.step / _DAY
         self.settling = max(self.settling, round(365 / days))
+        if kind == "drain":
+            return self._emit(kind, arguments, numbers), 0
         if kind in ("soil", "runoff"):
             return self._emit("soil", arguments, [numbers[0], percolation_constant(days)]) + (kind == "runoff"), 0
         return self._snow(kind, arguments, days, *numbers), 0

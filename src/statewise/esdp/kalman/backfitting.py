@@ -1,7 +1,6 @@
 """Backfitting: each parameter is smoothed along its own path, against what the others leave unexplained."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from statewise.esdp.kalman.recursion import Walk
 from statewise.esdp.kalman.tuning import best_nvr, log_likelihood
 
 _MOST_SWEEPS = 200
-_REMEMBERED = 12
+_REMEMBERED_CELLS = 10_000_000
 _TUNING_ROUNDS = 8
 _ROUNDING = 1e-24  # a mean square this small, of a target whose own is 1, is no error at all
 
@@ -49,7 +48,8 @@ class Backfit:
         self.parameters = np.repeat(self._inverse @ (regressors @ target), len(target)).reshape(regressors.shape)
         """Term by step."""
         self.residuals = self._residuals(self.parameters)
-        self.converged = not smoothers
+        self.change = 0.0
+        """The size of the last sweep's change, over that of the residuals."""
         self._variances: dict[int, Array] = {}
         self._roughness = np.zeros(len(regressors))
         self._log_determinants = np.log(np.sum(regressors**2, axis=1).clip(1))
@@ -93,10 +93,10 @@ class Backfit:
         for _ in range(_MOST_SWEEPS if self.smoothers else 0):
             self._sweep(start)
             result, change = self.parameters, ((self.parameters - start) * self.regressors).ravel()
-            self.converged = bool(change @ change <= tolerance**2 * self._squares)
-            if self.converged:
+            self.change = float(np.sqrt(change @ change / self._squares))
+            if self.change <= tolerance:
                 return
-            if len(changes) == _REMEMBERED:
+            if len(changes) >= min(max(_REMEMBERED_CELLS // len(change), 6), 40):
                 changes, results = [], []
             if last is not None:
                 new, moved = change - last[0], result - last[1]

@@ -20,8 +20,7 @@ class Kalman:
     Parameters
     ----------
     order
-        0 for a random walk, 1 for an integrated one, 2 for a doubly integrated one. By default a fit takes 1 along one
-        state and 0 among several, and a search takes 0 throughout.
+        0 for a random walk, 1 for an integrated one, 2 for a doubly integrated one.
     spacing
         ``"distance"`` is ESDP. ``"equidistant"`` is classic SDP and MSDP.
     nvr
@@ -37,7 +36,7 @@ class Kalman:
         The fixed NVR of a search. By default `nvr` where that is a number, and otherwise the paper's 0.01.
     """
 
-    order: int | None = None
+    order: int = 1
     spacing: Literal["distance", "equidistant"] = "distance"
     nvr: float | str | Mapping[str, float | str] = "likelihood"
     steps: int = 1
@@ -46,8 +45,7 @@ class Kalman:
     search_nvr: float | None = None
 
     def __post_init__(self) -> None:
-        if self.order is not None:
-            object.__setattr__(self, "order", whole(self.order, "order", 0, 2))
+        object.__setattr__(self, "order", whole(self.order, "order", 0, 2))
         object.__setattr__(self, "steps", whole(self.steps, "steps", 1, 1000))
         object.__setattr__(self, "neighbours", whole(self.neighbours, "neighbours", 1, 50))
         for name, choices in (("spacing", ("distance", "equidistant")), ("criterion", ("paper", "aic"))):

@@ -63,7 +63,7 @@ def _score_frame(
 ) -> Iterable[dict[Candidate, Entry]]:
     sets, steps = [states for states in space.options(frame) if states], len(sample.target)
     smoothers = {
-        (regressor, states): Smoother(sample.regressors[regressor], path, options.order or 0)
+        (regressor, states): Smoother(sample.regressors[regressor], path, options.order)
         for states, path in zip(sets, in_parallel(lambda states: sample.path(states, options), sets), strict=True)
         for regressor in space.roles(frame).values()
     }

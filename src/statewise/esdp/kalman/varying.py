@@ -117,7 +117,7 @@ def time_varying(
     order (0 by default) and the NVRs. With `weighted`, steps count for less where errors are larger.
     """
     options, parsed = options_of(kalman), parse_formula(formula, definitions(where))
-    names, order = list(parsed.structure), options.order or 0
+    names, order = list(parsed.structure), options.order
     if parsed.states:
         raise StatewiseError(f"Every parameter varies in time here, so write the formula as '{parsed.linear()}'.")
     if len(names) > MAX_TERMS:

@@ -1,0 +1,1 @@
+"""The main job for one record."""

@@ -146,7 +146,7 @@ class HMEFit(Fit):
         def table(rows: Rows) -> pd.DataFrame:
             layout = self.layout
             trace = layout.trace(
-                layout.begin(self._points[0]), layout.forcing(*self._drivers.over(rows)), layout.rows(engine.FLOW)
+                layout.begin(self._points[0]), layout.forcing(*self.drivers.over(rows)), layout.rows(engine.FLOW)
             )
             return pd.DataFrame(trace.mean(axis=2, dtype=float), rows.index, self.experts)
 
@@ -210,7 +210,7 @@ class HMEFit(Fit):
     def begin(self, draws: Draws) -> Memory:
         groups = self._points[: max(-(-draws.members // WIDTH), 1)]
         stores = np.stack([self.layout.begin(points) for points in groups])
-        return {"stores": stores, "drivers": self._drivers.begin(), "errors": self.persistence.start(draws)}
+        return {"stores": stores, "drivers": self.drivers.begin(), "errors": self.persistence.start(draws)}
 
     def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
         if rows.horizon == 1 and len(rows) > _PIECE:
@@ -282,7 +282,7 @@ class HMEFit(Fit):
         return Layout(self.design, {expert.name: expert for expert in self.custom})
 
     @cached_property
-    def _drivers(self) -> Drivers:
+    def drivers(self) -> Drivers:
         return Drivers(list(self.design.spreads), self.signature.step, self.fits, self.guide)
 
     @cached_property
@@ -303,7 +303,7 @@ class HMEFit(Fit):
     def _advance(self, stores: Array, drivers: Memory, rows: Rows) -> tuple[list[Predictive], dict[str, Array], Memory]:
         """Advance each group's `stores` in place. Returns their distributions, the predictors, and the drivers' memory."""
         layout, modelled = self.layout, [name for name in self.design.spreads if name in MODELLED]
-        driven, drivers = self._drivers.advance(drivers, rows)
+        driven, drivers = self.drivers.advance(drivers, rows)
         forcing, watched = layout.forcing(*driven), layout.rows(*ROWS)
         traces = [layout.trace(stores[0], forcing, np.array([*watched, *map(MODELLED.get, modelled)]))]
         traces += [layout.trace(memory, forcing, watched) for memory in stores[1:]]

@@ -55,10 +55,10 @@ class Problem:
             cover = max(cover_threshold(rain, temp, days), _LEAST_COVER)
         errors = Errors.of(flow, float(model.power) if model.errors == "boxcox" else None)
         self.design = Design(
-            _names(model.experts),
+            names_of(model.experts),
             model.gate,
             tuple(model.predictors),
-            model.sigma_predictors,
+            tuple(model.sigma_predictors),
             bool(model.shared),
             days,
             cover,
@@ -178,14 +178,18 @@ class Problem:
         runs = [bare.whole(rows) for rows in self.training.records]
         scores = [run.scores(flow, slice(1))[:, 0] for (run, _), flow in zip(runs, self.flows, strict=True)]
         values = {name: np.concatenate([held[name] for _, held in runs])[self.scored] for name in self.predictors}
-        ranges = {name: (float(series.min()), float(series.max())) for name, series in values.items()}
+        ranges: dict[str, tuple[float, ...]] = {
+            name: (float(series.min()), float(series.max())) for name, series in values.items()
+        }
         return replace(bare, persistence=Persistence.fit(joined(scores)), ranges=ranges)
 
 
-def _names(tree: Sequence[Any]) -> list[Any]:
+def names_of(tree: Sequence[Any]) -> list[Any]:
+    """A tree of experts as a tree of their names."""
+
     def name(branch: Any) -> Any:
         if isinstance(branch, tuple):
-            return _names(branch)
+            return names_of(branch)
         return "fit" if isinstance(branch, Fit) else branch.name if isinstance(branch, Expert) else branch
 
     return [name(branch) for branch in tree]

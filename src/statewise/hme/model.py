@@ -22,7 +22,6 @@ from statewise.states import parse, refuse_leak
 
 DEFAULT_EXPERTS = ("gr4j", "gr4j")
 DEFAULT_PREDICTORS = ("simulated_flow", "flow_rise", "soil_moisture", "water_input", 'ema(pet, "10D")')
-DEFAULT_SIGMA_PREDICTORS = ()
 _SNOWY_SHARE = 0.02  # of the precipitation
 _KNOWN_SHARE = 0.8  # of the temperatures: with fewer, their gaps would cost more of the record than snow could repay
 
@@ -31,7 +30,7 @@ _KNOWN_SHARE = 0.8  # of the temperatures: with fewer, their gaps would cost mor
 class HME:
     """A hierarchical mixture of rainfall-runoff experts (Marshall, Sharma and Nott).
 
-    `HME()` is the default design. Once `experts` are named, there is no snow and sigma is constant unless asked for.
+    `HME()` is the default design. Once `experts` are named, there is no snow unless asked for.
 
     Parameters
     ----------
@@ -60,7 +59,7 @@ class HME:
     predictors: Sequence[str] = DEFAULT_PREDICTORS
     errors: str = "boxcox"
     power: float = 0.5
-    sigma_predictors: Any = None
+    sigma_predictors: Sequence[str] = ()
     snow: bool | str | None = None
     shared: bool = False
 
@@ -70,13 +69,10 @@ class HME:
             DEFAULT_EXPERTS if default else self.experts if isinstance(self.experts, list | tuple) else [self.experts]
         )
         predictors, gated = _predictors(self.predictors), len(leaves(experts)) > 1 and self.gate != "constant"
-        sigma_predictors = (
-            DEFAULT_SIGMA_PREDICTORS * default if self.sigma_predictors is None else self.sigma_predictors
-        )
         settled = {
             "experts": experts,
             "predictors": predictors * gated,
-            "sigma_predictors": _predictors(sigma_predictors),
+            "sigma_predictors": _predictors(self.sigma_predictors),
             "snow": ("auto" if default else False) if self.snow is None else self.snow,
         }
         for name, value in settled.items():
@@ -111,28 +107,31 @@ class HME:
         if start is not None and not isinstance(start, HMEFit):
             raise StatewiseError("start must be an earlier fit of an HME.")
         generator = np.random.default_rng(seed_of(rng))
-        records, snowy = self._training(data, warmup)
+        records, snowy = self.training(data, warmup), self._snowy(data)
         with serial_blas():
             sampling = Sampling(int(min_ess), sampler) if sample else None
             return Problem(self, records, snowy).solve(generator, start, sampling, progress)
 
-    def _training(self, data: Data, warmup: Length | None) -> tuple[Training, bool]:
+    def training(self, data: Data, warmup: Length | None = None) -> Training:
+        """The records as this model is fitted on them."""
         step, fits = step_in(data), [leaf for leaf in leaves(self.experts) if isinstance(leaf, Fit)]
         for fit in fits:
             if (fit.signature.output, fit.signature.step) != ("flow", step):
                 raise StatewiseError("A fitted model can be an expert only if it predicts flow at the record's step.")
-        snowy = _is_snowy(data) if self.snow == "auto" else bool(self.snow)
         program = program_of([*self.predictors, *self.sigma_predictors], step)
         read = [
             "rain",
             "pet",
-            *["temp"] * snowy,
+            *["temp"] * self._snowy(data),
             *program.columns,
             *(name for fit in fits for name in fit.signature.inputs),
         ]
         lag = max([program.longest_lag, *(fit.signature.longest_lag for fit in fits)])
         inputs = [name for name in dict.fromkeys(read) if name != "flow"]
-        return training(data, "flow", inputs, warmup=warmup, longest_lag=lag), snowy
+        return training(data, "flow", inputs, warmup=warmup, longest_lag=lag)
+
+    def _snowy(self, data: Data) -> bool:
+        return _is_snowy(data) if self.snow == "auto" else bool(self.snow)
 
     def _check_experts(self) -> None:
         experts = leaves(self.experts)
@@ -162,7 +161,7 @@ def _tree(branches: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(_tree(branch) if isinstance(branch, list | tuple) else branch for branch in branches)
 
 
-def _predictors(texts: Sequence[str]) -> tuple[str, ...]:
+def _predictors(texts: Any) -> tuple[str, ...]:
     """Predictors checked, and spelt in one way."""
     expressions = [parse(text) for text in (texts if isinstance(texts, list | tuple) else [texts])]
     for expression in expressions:

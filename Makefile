@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint docs bench
 
 demo: $(VENV)/.installed
-	$(BIN)/statewise demo --out demo-output
+	$(BIN)/statewise demo
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4

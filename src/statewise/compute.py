@@ -1,11 +1,14 @@
 """How numerical work is compiled and spread over cores."""
 
 import os
+import stat
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numba
@@ -25,12 +28,33 @@ _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
 
 def kernel(function: Function) -> Function:
     """Compile a function, keep it on disk for later processes, and let it run without the GIL."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return compiled(function)
 
 
 def vector_kernel(function: Function) -> Function:
     """As `kernel`, and let sums be reordered into SIMD registers. NaN and infinity keep their meaning."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)
+    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def compiled(function: Function, **options: Any) -> Function:
+    """A kernel with further options for numba."""
+    options = {"nogil": True, "error_model": "numpy"} | options
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written to, as on many cluster nodes
+        return numba.njit(cache=_cache_in_temporary_folder(), **options)(function)
+
+
+def _cache_in_temporary_folder() -> bool:
+    """numba runs what it finds in its cache, so the folder is used only if nobody else can write to it."""
+    if not hasattr(os, "getuid"):
+        return False
+    folder = Path(tempfile.gettempdir(), f"statewise-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if private := status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700:
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = str(folder)
+    return private
 
 
 def threads() -> int:

@@ -105,7 +105,7 @@ def restore(kind: type[Stored], tree: Any) -> Stored:
 
 def _restore(kind: Any, value: Any) -> Any:
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if value is None or (isinstance(kind, type) and isinstance(value, kind) and origin is None):
+    if value is None or kind is Any or (isinstance(kind, type) and isinstance(value, kind) and origin is None):
         return value
     if origin in (types.UnionType, typing.Union):
         options = [part for part in parts if part is not type(None)]

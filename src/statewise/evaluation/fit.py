@@ -158,9 +158,14 @@ class Fit(ABC):
             cards["persistence"] = scorecard(np.where(np.isfinite(last), truth, np.nan), last)
         return pd.DataFrame(cards).T.astype({"steps": int})
 
-    def mean(self, rows: Rows) -> Array:
-        """The mean of a free run over a whole record, without the cost of a band."""
-        return self.predict(self.begin(Draws()), rows.free(), Draws())[0].mean
+    def mean(self, rows: Rows, initial: int = 0) -> Array:
+        """The mean that `simulate` gives over a whole record, without the cost of a band."""
+        memory, means = self.begin(Draws()), []
+        for part in (replace(rows.between(0, initial), initial=True), rows.between(initial, len(rows)).free()):
+            if len(part):
+                prediction, memory = self.predict(memory, part, Draws())
+                means.append(prediction.mean)
+        return np.concatenate(means)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a netCDF model file, which `statewise.load` reads."""

@@ -9,13 +9,13 @@ import numpy as np
 from statewise.compute import Array
 from statewise.esdp.estimation import estimate, one_step, whitened
 from statewise.esdp.evidence import Smoothing, solve
+from statewise.esdp.free_run import FreeRun
 from statewise.esdp.gram import Candidate, Choice, Gram
 from statewise.esdp.kalman.backfitting import Backfit, Smoother
 from statewise.esdp.kalman.fit import UNSETTLED, KalmanFit, RawParameter, Steps
 from statewise.esdp.kalman.options import Kalman, options_of
 from statewise.esdp.kalman.path import Path, path_through
 from statewise.esdp.problem import Estimate, Problem
-from statewise.esdp.free_run import FreeRun
 from statewise.esdp.refinement import refine
 from statewise.esdp.regression import Regression
 from statewise.evaluation.errors import ErrorModel
@@ -101,7 +101,7 @@ def _backfitted(sample: Sample, candidate: Candidate, options: Kalman, rules: Se
 def _runnable(problem: Problem, mapped: Estimate) -> Estimate:
     """Refinement moves the maps away from the raw estimates, so by default it only rescues a run that diverges."""
     run = FreeRun(problem, mapped)
-    if problem.settings.refine is None and run.is_bounded(run(mapped.solution.coefficients)):
+    if problem.settings.refine is None and run.is_bounded(mapped.solution.coefficients):
         problem = problem.with_settings(refine=False)
     return refine(problem, mapped)
 

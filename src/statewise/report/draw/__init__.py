@@ -1,0 +1,1 @@
+"""The pictures. Each function draws one, from results that are already worked out."""

@@ -32,6 +32,31 @@ LAYOUTS = {
         "station,id,39001\ndataType,name,Catchment Daily Rainfall\ndataType,units,mm\ndata,last,2001-01-15\n"
         "2001-01-13,1.500,1000\n2001-01-14,,1000\n2001-01-15,3.250,2000\n",
     ),
+    "nrfa_described.csv": (
+        "rain",
+        "mm",
+        'station,descriptionSummary,"A lake with a catchment area of 12 km2 damps the flow"\n'
+        "dataType,parameter,Rainfall\ndataType,units,mm\ndata,last,2001-01-15\n"
+        "2001-01-13,1.5,1000\n2001-01-14,,1000\n2001-01-15,3.25,2000\n",
+    ),
+    "wateroffice_recent.csv": (
+        "flow",
+        "m3/s",
+        "Date (MST),Parameter ,Value (m³/s),Approval\n"
+        "2001-01-13,47,1.5,Final\n2001-01-14,47,,\n2001-01-15,47,3.25,Final\n",
+    ),
+    "water_data_online.csv": (
+        "flow",
+        "m3/s",
+        "#Parameter Type Name,Water Course Discharge\n#Unit Symbol,cumec\n#Timestamp,Value,Interpolation Type\n"
+        "2001-01-13,1.5,603\n2001-01-14,,603\n2001-01-15,3.25,603\n",
+    ),
+    "knmi.txt": (
+        "rain",
+        "0.1 mm",
+        "RH = Daily precipitation amount (in 0.1 mm)\n\n# STN,YYYYMMDD,   RH\n"
+        "  260,20010113,  1.5\n  260,20010114,     \n  260,20010115, 3.25\n",
+    ),
     "grdc.txt": (
         "flow",
         "m3/s",
@@ -58,7 +83,8 @@ LAYOUTS = {
     "arso.csv": (
         "flow",
         "m3/s",
-        "Datum;vodostaj (cm);pretok (m3/s);temp. vode (°C)\n13.01.2001;80;1,5;4\n14.01.2001;81;;4\n15.01.2001;90;3,25;\n",
+        "Datum;vodostaj (cm);pretok (m3/s);temp. vode (°C)\n"
+        "13.01.2001;80;1,5;4\n14.01.2001;81;;4\n15.01.2001;90;3,25;\n",
     ),
     "ehyd.csv": (
         "flow",
@@ -112,7 +138,8 @@ LAYOUTS = {
     "commented.csv": (
         "flow",
         "l/s",
-        "# flow in l/s, rain gauge at 120 m\n# date,flow\n20010113,1.5\n\n# moved\n20010114,NA\n20010115,3.25\nEnd of data\n",
+        "# flow in l/s, rain gauge at 120 m\n# date,flow\n"
+        "20010113,1.5\n\n# moved\n20010114,NA\n20010115,3.25\nEnd of data\n",
     ),
 }
 
@@ -308,3 +335,19 @@ def test_what_cannot_be_read_is_named(file, text, message):
 def test_an_absent_file(tmp_path):
     with pytest.raises(StatewiseError, match=r"absent\.csv"):
         read(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("across", ["month", "day"])
+def test_a_yearbook_table_is_unfolded(river, file, across):
+    flow, days = river["flow"], river.index
+    down = {"month": days.day.rename("DD"), "day": days.month.rename("MONTH")}[across]
+    grid = flow.set_axis([days.year.rename("YEAR"), down, getattr(days, across)]).unstack()
+    names = [f"{pd.Timestamp(2001, n, 1):%b}" if across == "month" else f"FLOW{n}" for n in grid]
+    cells = pd.concat([part for n in grid for part in (grid[n], grid[n].notna().map({True: "B"}))], axis=1)
+    text = cells.set_axis([name for value in names for name in (value, "SYM")], axis=1).to_csv()
+    table = read(file(f"Daily discharge (m3/s)\n{text}"))
+    [column] = candidates(table, "flow")
+    known = table[column].dropna()
+    assert known.index.equals(days)
+    np.testing.assert_array_equal(known, flow)
+    assert set(table.loc[days, "flag"]) == {"B"}

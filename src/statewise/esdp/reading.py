@@ -47,7 +47,7 @@ def mechanism_by_state(fit: "ESDPFit", state: str) -> pd.DataFrame:
     sample = _sample(fit)
     if state not in (names := mechanism_states(fit)):
         raise StatewiseError(f"{state!r} is not a state of this fit. Its states are: {', '.join(names) or 'none'}.")
-    grid = np.linspace(*np.quantile(sample[state], [0.01, 0.99]), _POINTS)
+    grid = np.linspace(np.quantile(sample[state], 0.01), np.quantile(sample[state], 0.99), _POINTS)
     bins = np.unique(np.quantile(sample[state], np.linspace(0, 1, _BINS + 1))).searchsorted(sample[state])
     usual = pd.DataFrame(sample).groupby(bins).median()
     values = {name: np.interp(grid, usual[state], usual[name]) for name in sample}
@@ -94,7 +94,9 @@ def delay(fit: "ESDPFit") -> dict[str, pd.DataFrame]:
 def _sample(fit: "ESDPFit") -> dict[str, Array]:
     """The states at some of the fitted steps."""
     pairs = zip(fit.structure.values(), fit.maps.values(), strict=True)
-    return getattr(fit, "sample", None) or {name: row for names, one in pairs for name, row in zip(names, one.support, strict=True)}
+    return getattr(fit, "sample", None) or {
+        name: row for names, one in pairs for name, row in zip(names, one.support, strict=True)
+    }
 
 
 def _read(fit: "ESDPFit", states: Mapping[str, Array], index: pd.Index) -> pd.DataFrame:

@@ -24,7 +24,8 @@ class _Clock:
     """Sorted stamps as whole numbers of a tick, on the clock by which they are evenly spaced."""
 
     ticks: NDArray[np.int64]
-    tick: pd.Timedelta | None
+    tick: Any
+    """A Timedelta, or None for an index of whole numbers."""
     wall: bool = False
 
 

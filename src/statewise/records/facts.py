@@ -12,7 +12,10 @@ from statewise.records.units import parse_unit, plain, split_unit
 
 _AREAS = {r"km\^?2|sq\.? ?km|square kilomet": 1.0, r"mi\^?2|sq\.? ?mi|square mile": 2.589988110336, r"\bha\b": 0.01}
 _AREAS |= {r"\bm\^?2": 1e-6}
-_UNIT_LINE = r"\b(?:units?(?: of measure(?:ment)?)?|einheit|unite|enota)\b[\s\"]*[:=,;\t][\s\",;]*([^\"\t;,]+)"
+_UNIT_LINE = (
+    r"\b(?:units?(?: of measure(?:ment)?| symbol| name)?|einheit|unite|enota)\b[\s\"]*[:=,;\t][\s\",;]*([^\"\t;,]+)"
+)
+_SUBJECT_LINE = r"\W*(?:\w+\W+)?(?:parameter|variable|content|quantity|element)\b"
 _MISSING_LINE = (
     r"(?:missing|no[ _-]?data|fill[ _]?value|fehlwert|manquant|lacune)\D{0,40}?(-\d+(?:\.\d+)?|9{3,}(?:\.9+)?)"
 )
@@ -36,8 +39,11 @@ def annotate(frame: pd.DataFrame, prose: list[str], units: dict[str, str]) -> pd
             units[name] = stated
     unnamed = [name for name in values if is_generic(name)]
     if unnamed and not any(roles_in(name) for name in values):
-        subjects = {role for line in lines for role in roles_in(line)} or roles_in(PurePath(frame.attrs["source"]).stem)
-        titled = [unit for line in lines if roles_in(line) and (unit := _unit_in(line))]
+        # A station's description may speak of rain and flow alike, so a line that names the parameter comes first.
+        telling = [line for line in lines if re.match(_SUBJECT_LINE, line) and roles_in(line)] or lines
+        subjects = {role for line in telling for role in roles_in(line)}
+        subjects = subjects or set(roles_in(PurePath(frame.attrs["source"]).stem))
+        titled = [label for line in lines if roles_in(line) and (label := _unit_in(line))]
         series = [name for name in values if not is_identifier(name)]
         # Whole numbers after the only quantity that the prose speaks of are a code for it.
         if len(series) == 2 and series[1].startswith("column") and _is_whole(frame[series[1]]):
@@ -80,7 +86,7 @@ def _legend(name: str, lines: list[str]) -> str | None:
 def _unit_in(prose: str) -> str | None:
     """A unit that prose gives in brackets, or at its end after "in" or a comma. "A gauge at 120 m" gives none."""
     ending = re.split(r"\bin |[,:] ", re.sub(r"\(.*\)", "", prose).strip('#",;. '))[-1]
-    units = map(parse_unit, [*re.findall(r"[(\[]([^()\[\]]*)[)\]]", prose), ending])
+    units = map(parse_unit, [*re.findall(r"[(\[](?:in )?([^()\[\]]*)[)\]]", prose), ending])
     return next((unit.label for unit in units if unit), None)
 
 
@@ -90,7 +96,8 @@ def _area(lines: list[str]) -> float | None:
             r"(?:(?:catchment|drainage|basin|watershed)[ _-]?|^\W*)area|einzugsgebiet|bassin versant", line
         )
         for pattern, size in _AREAS.items():
-            if about and re.search(pattern, line):
+            # An area deep in a sentence may be that of a tributary or a lake.
+            if about and len(re.sub(r"\W", "", line[: about.start()])) <= 20 and re.search(pattern, line):
                 rest = re.sub(pattern, " ", line[about.end() :])
                 rest = re.sub(r"(?<=\d)[, ](?=\d{3}\.\d)", "", rest)
                 found = re.search(r"-?\d+(?:[.,]\d+)?( \d{3})?", rest)
@@ -136,25 +143,3 @@ def by_convention(frame: pd.DataFrame, prose: list[str], padded_dates: bool) -> 
     ):
         frame.attrs |= {"latitude": float(numbers[0]), "area": float(numbers[2]) / 1e6}
     return frame
-
-
-def one_column_each(frame: pd.DataFrame, prose: list[str]) -> pd.DataFrame:
-    """Spread a table with one column of values, and another that says what each is, into a column per quantity."""
-    keys = [name for name in frame if re.fullmatch("param(eter)?( parametre)?|variable|element", " ".join(words(name)))]
-    values = [name for name in frame if is_generic(name) and holds_numbers(frame[name])]
-    if len(keys) != 1 or len(values) != 1 or not isinstance(frame.index, pd.DatetimeIndex):
-        return frame
-    flags, pieces = [name for name in frame if is_flag(name)], []
-    for key, rows in frame.groupby(keys[0], sort=False):
-        code = str(key).removesuffix(".0")
-        legend = rf"(?:^|and |, )\W*((?:(?! and ).)+?)\s*\({re.escape(keys[0])}\s*=\s*{re.escape(code)}\)"
-        name = next((found[1] for line in prose if (found := re.search(legend, line[:500]))), None)
-        name = name or (f"{keys[0]} {code}" if code.isdigit() else code)
-        stated = [rows[unit].iloc[0] for unit in frame if words(unit)[:1] in (["unit"], ["units"])]
-        name = f"{name} ({stated[0]})" if stated else name
-        pieces.append(rows[[*values, *flags]].set_axis([name, *(f"{name} {flag}" for flag in flags)], axis=1))
-    if not pieces or not all(piece.index.is_unique for piece in pieces):
-        return frame
-    wide = pd.concat(pieces, axis=1, sort=True)
-    wide.attrs = {"source": frame.attrs["source"]}
-    return wide

@@ -45,17 +45,18 @@ def inspect(*tables: Table, **options: Any) -> Inspection:
 
     Only a file that cannot be read at all raises an error.
     """
-    reading = {key: options.get(key) for key in ("dayfirst", "timezone", "decimal", "sheet")}
+    reading: dict[str, Any] = {key: options.get(key) for key in ("dayfirst", "timezone", "decimal", "sheet")}
     raw = loaded(tables, Recipe(missing=listed(options.get("missing")), **reading))
+    overridden = options.pop("ignore_balance", False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", StatewiseWarning)
         try:
-            prepared = prepare(*raw, **options | {"ignore_balance": True})
+            prepared = prepare(*raw, **options, ignore_balance=True)
         except StatewiseError as error:
             return Inspection(raw, problem=str(error))
     records = prepared if isinstance(prepared, list) else [prepared]
     said = [str(warning.message) for warning in caught if warning.category is StatewiseWarning]
-    refusals = [text for text in said if "impossible water balance" in text and not options.get("ignore_balance")]
+    refusals = [text for text in said if "impossible water balance" in text and not overridden]
     return Inspection(raw, records, [text for text in said if text not in refusals], next(iter(refusals), None))
 
 

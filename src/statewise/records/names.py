@@ -10,7 +10,8 @@ ROLES = ("rain", "pet", "flow", "temp")
 _WORDS = {
     "rain": r"rain(fall)?|precip\w*|prcp|prec|ppt|ptot|niederschlag\w*|pluie|padavin\w*|lluvia|neerslag|pioggia",
     "pet": r"pet|etp|etpot|epot|et0|eto|pev|potevap|evap\w*|verdunstung|turc|penman|oudin|hargreaves|makkink",
-    "flow": r"(stream)?flow|discharge|runoff|q(obs|mm|ls)|abfluss|durchfluss|debit|pretok|caudal|afvoer|portata|00060",
+    "flow": r"(stream)?flow|discharge|runoff|q(obs|mm|ls)|abfluss|durchfluss|debit"
+    r"|pretok|vattenforing|caudal|afvoer|portata|00060",
     "temp": r"(air|luft)?temp(eratur[ea]?)?|airt[cfk]?|t(air|as|2m)|t(as)?(mean|avg|max|min)|(max|min)t(emp)?",
 }
 # Abbreviations that give one only when they are the whole heading.
@@ -22,8 +23,8 @@ _OTHER_THINGS = {
     "flow": r"q?sim\w*|model\w*|pred\w*|forecast\w*|base|quick|level|stage|height|velocity|direction|temp\w*",
     "temp": r"dew\w*|water|wasser\w*|vode|eau|soil|ground|panel|logger|wet|days|skin|sea|chill|range",
 }
-_FLAG = r"flags?|quality|qual\w*|q?codes?|qc|qa|qf|cd|sym|symbole?|grade|status|approval"
-_IDENTIFIER = r"id|station|site|gauge|agency|product|number|no|record|param\w*"
+_FLAG = r"flags?|quality|qual\w*|q?codes?|qc|qa|qf|cd|sym|symbole?|grade|status|approval|attributes|kvalitet"
+_IDENTIFIER = r"id|station|site|gauge|agency|product|number|no|record|param\w*|type"
 
 _TIME_PARTS = {
     "year": r"year|yr|yyyy|yy|jahr|annee|an|ano|leto",

@@ -298,5 +298,5 @@ def _inherited(group: Assigned, recipe: Recipe) -> Recipe:
         if old.oudin and "pet" in same:
             roles.pop("pet", None)
         area = old.area if "flow" in same and old.area else recipe.area or old.area
-        recipe = replace(recipe, **{key: getattr(old, key) for key in unset} | {"roles": roles, "area": area})
+        recipe = replace(replace(recipe, **{key: getattr(old, key) for key in unset}), roles=roles, area=area)
     return recipe

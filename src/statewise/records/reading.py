@@ -11,10 +11,11 @@ import pandas as pd
 from statewise.exceptions import StatewiseError
 from statewise.records.axis import MAX_ROWS
 from statewise.records.cells import typed, without_codes
-from statewise.records.facts import annotate, by_convention, one_column_each
+from statewise.records.facts import annotate, by_convention
 from statewise.records.files import PathLike
 from statewise.records.layout import Layout, find_table
 from statewise.records.names import is_flag
+from statewise.records.reshaping import one_column_each, one_row_each
 from statewise.records.stamps import with_dates
 from statewise.records.units import parse_unit
 
@@ -71,7 +72,7 @@ def read(
         workbook = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
         layout = _workbook(path, sheet) if workbook else find_table(_text(path), where)
         frame, units = _named(layout, decimal, where)
-        prose = layout.prose
+        frame, prose = one_row_each(frame), layout.prose
     if not 0 < len(frame) <= MAX_ROWS:
         raise StatewiseError(f"{where} has {len(frame):,} rows. A table needs between 1 and {MAX_ROWS:,}.")
     lines, columns = frame.index, list(frame.columns)
@@ -201,9 +202,7 @@ def _netcdf(path: Path) -> tuple[pd.DataFrame, list[str], dict[str, str]]:
 
 def _oldest_first(frame: pd.DataFrame, lines: pd.Index | None) -> pd.DataFrame:
     if frame.index.is_monotonic_increasing:
-        if lines is not None and lines[-1] - lines[0] + 1 == len(frame):
-            frame.attrs["lines"] = [int(lines[0]), len(frame), str(frame.index[0])]
-        return frame
+        return frame if lines is None else _with_lines(frame, lines)
     # Repeated stamps keep their order, which is all that tells the two sides of a clock change apart.
     return frame.sort_index() if frame.index.is_unique else frame.iloc[:: -1 if frame.index[0] > frame.index[-1] else 1]
 
@@ -214,6 +213,11 @@ def _in_row_order(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame.drop(columns="row").set_axis(pd.Index(frame["row"].to_numpy(np.int64)))
     else:
         frame = frame.reset_index(drop=True)
+    return _with_lines(frame, lines)
+
+
+def _with_lines(frame: pd.DataFrame, lines: pd.Index) -> pd.DataFrame:
+    """Let later messages name a row's line, if the rows are one unbroken run of them."""
     if lines[-1] - lines[0] + 1 == len(frame):
         frame.attrs["lines"] = [int(lines[0]), len(frame), str(frame.index[0])]
     return frame

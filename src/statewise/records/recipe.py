@@ -43,9 +43,8 @@ class Recipe:
         """The inverse of `to_dict`."""
         try:
             roles = {role: Source(**source) for role, source in stored.get("roles", {}).items()}
-            return cls(
-                **{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored} | {"roles": roles}
-            )
+            known = {entry.name for entry in fields(cls)} - {"roles"}
+            return cls(roles, **{name: value for name, value in stored.items() if name in known})
         except (TypeError, AttributeError) as error:
             raise StatewiseError("The stored roles and units are damaged. Fit the model again.") from error
 

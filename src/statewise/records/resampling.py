@@ -253,7 +253,7 @@ def _gathered(
     usual = own / pd.Timedelta(1, "us")
 
     def add(weights: NDArray[np.float64], rows: NDArray[np.int64] | slice = slice(None)) -> NDArray[np.float64]:
-        return np.bincount(bins[rows], weights, len(lengths))
+        return np.bincount(bins[rows], weights, len(lengths)).astype(float)
 
     def held(rows: NDArray[np.int64], longest: float) -> NDArray[np.float64]:
         """For how long each of these rows stands: until the next of them, unless that is a gap."""

@@ -30,6 +30,7 @@ _TIMES = {
 }
 _TEMPERATURES = {
     "degC": (r"c|celsius|centigrade", 1.0, 0.0),
+    "0.1 degC": (r"c|celsius", 0.1, 0.0),
     "degF": (r"f|fahrenheit", 5 / 9, 32.0),
     "K": (r"k|kelvin", 1.0, 273.15),
 }
@@ -66,7 +67,7 @@ def parse_unit(text: str) -> Unit | None:
     if re.fullmatch(r"l/?s(?:-1)?/?km-?2", spelled):
         return Unit("l/s/km2", "depth", 1e-6, 1.0)
     for name, (spellings, size, zero) in _TEMPERATURES.items():
-        if re.fullmatch(rf"(?:°|o|deg(?:rees?)?)?(?:{spellings})", spelled):
+        if re.fullmatch(rf"{'0[.,]1' * (size == 0.1)}(?:°|o|deg(?:rees?)?)?(?:{spellings})", spelled):
             return Unit(name, "temperature", size, zero=zero)
     for name, (spellings, kind, size) in _AMOUNTS.items():
         if re.fullmatch(spellings, spelled):

@@ -22,7 +22,7 @@ class Smoother:
         self.regressor, self.places = regressor, path.places
         sizes = np.sqrt(np.bincount(path.places, regressor**2))
         self._shares = np.divide(regressor, sizes[path.places], out=np.zeros(len(regressor)), where=regressor**2 > 0)
-        self.walk = Walk(path.before, path.after, sizes[:, None], min(order, max(np.count_nonzero(sizes) - 1, 0)))
+        self.walk = Walk(path.before, path.after, sizes[:, None], min(order, max(int(np.sum(sizes > 0)) - 1, 0)))
 
     def pooled(self, partial: Array) -> tuple[Array, float]:
         """The observation at each point, and the sum of squares that no parameter could explain."""

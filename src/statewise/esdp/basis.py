@@ -40,12 +40,15 @@ class Axis:
         # Quantiles of the distinct values stay apart even when a state is mostly zero, and the even share
         # leaves some knots for the tails.
         shares, span = np.linspace(0, 1, min(CELLS, len(distinct) - 1) + 1), ordered[-1] - ordered[0]
-        quantiles = np.interp(shares * (len(distinct) - 1), np.arange(len(distinct)), distinct)
-        unit = 0.5 * (quantiles - ordered[0]) / span + 0.5 * shares
-        unit[-1] = 1
+        quantiles = (np.interp(shares * (len(distinct) - 1), np.arange(len(distinct)), distinct) - ordered[0]) / span
+        unit = 0.5 * quantiles + 0.5 * shares
+        widths = np.diff(unit)
+        if len(distinct) > 3 * CELLS and np.histogram(quantiles, unit)[0].max() > len(unit) / 2:
+            unit, widths = _stretched(quantiles, shares)
+        unit[0], unit[-1] = 0, 1
         sample = (ordered[((np.arange(_SAMPLE) + 0.5) * len(ordered) / _SAMPLE).astype(int)] - ordered[0]) / span
-        functions, variances = _eigenfunctions(unit, sample)
-        knots = np.r_[ordered[0] + span * unit[:-1], ordered[-1]]
+        functions, variances = _eigenfunctions(unit, widths, sample)
+        knots = np.append(ordered[0] + span * unit[:-1], ordered[-1])
         return cls(knots, functions[:, : len(distinct)], variances[: len(distinct)], reach)
 
     @cached_property
@@ -91,14 +94,26 @@ def block(axes: Sequence[Axis], rank: int) -> tuple[Array, Array]:
     return np.zeros((len(order), len(axes)), dtype=np.int64) if indices is None else indices, variances.ravel()[order]
 
 
-def _eigenfunctions(knots: Array, sample: Array) -> tuple[Array, Array]:
+def _stretched(quantiles: Array, shares: Array) -> tuple[Array, Array]:
+    """Knots for a state whose long tail would leave most values in one cell, and the cells' widths for smoothing.
+
+    Both follow a scale that is linear among the usual values and logarithmic far from them.
+    """
+    middle = quantiles[len(quantiles) // 2]
+    usual = max(min(middle - quantiles[1], quantiles[-2] - middle), 1e-7)
+    scale = np.arcsinh((quantiles - middle) / usual)
+    knots = 0.5 * scale + 0.5 * (scale[0] + shares * (scale[-1] - scale[0]))
+    return middle + usual * np.sinh(knots), np.diff(knots)
+
+
+def _eigenfunctions(knots: Array, widths: Array, sample: Array) -> tuple[Array, Array]:
     """The Demmler-Reinsch basis on 0 to 1: it makes both the data's inner product and the roughness diagonal."""
     edges, polynomials = _pieces(knots, 0.0)
-    even = np.linspace(0, 1, 4 * len(knots))
+    even = np.interp(np.linspace(0, widths.sum(), 4 * len(knots)), np.append(0, np.cumsum(widths)), knots)
     at_data, at_even = _splines(edges, polynomials, sample), _splines(edges, polynomials, even)
     mass = (1 - _UNIFORM_SHARE) * at_data.T @ at_data / len(sample) + _UNIFORM_SHARE * at_even.T @ at_even / len(even)
     root = np.linalg.inv(np.linalg.cholesky(mass + 1e-12 * np.eye(len(mass))))
-    roughness, directions = np.linalg.eigh(root @ _roughness(edges, polynomials) @ root.T)
+    roughness, directions = np.linalg.eigh(root @ _roughness(widths, polynomials) @ root.T)
     functions = root.T @ directions
     padded = np.r_[0, 0, knots, 1, 1]
     line = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
@@ -135,11 +150,11 @@ def _pieces(knots: Array, reach: float) -> tuple[Array, Array]:
 
 
 @kernel
-def _roughness(edges: Array, polynomials: Array) -> Array:
+def _roughness(widths: Array, polynomials: Array) -> Array:
     """The integral of the product of second derivatives, for each pair of B-splines."""
-    penalty = np.zeros((len(edges), len(edges)))
-    for cell in range(len(edges) - 3):
-        width, splines = edges[cell + 2] - edges[cell + 1], polynomials[cell + 1]
+    penalty = np.zeros((len(widths) + 3, len(widths) + 3))
+    for cell in range(len(widths)):
+        width, splines = widths[cell], polynomials[cell + 1]
         for i in range(4):
             for j in range(4):
                 a, b, c, d = 2 * splines[i, 2], 6 * splines[i, 3], 2 * splines[j, 2], 6 * splines[j, 3]

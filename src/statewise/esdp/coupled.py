@@ -30,7 +30,9 @@ class Coupled(Mapping[str, ESDPFit]):
         """Join fits that were each estimated with the other outputs as observed."""
         fill = {name: values for fit in separate for name, values in fit.signature.fill.items()}
         equations, linear = tuple(fit.equations[0] for fit in separate), tuple(fit.linear[0] for fit in separate)
-        signatures = [replace(fit.signature, inputs=tuple(fill), fill=fill) for fit in separate]
+        warmup, lag = (max(getattr(fit.signature, name) for fit in separate) for name in ("warmup", "longest_lag"))
+        shared: dict[str, Any] = {"inputs": tuple(fill), "fill": fill, "warmup": warmup, "longest_lag": lag}
+        signatures = [replace(fit.signature, **shared) for fit in separate]
         return cls(
             tuple(ESDPFit(one, equations, linear, fit.in_sample) for one, fit in zip(signatures, separate, strict=True))
         )
@@ -94,6 +96,12 @@ class CoupledIdentification:
 
     best: Coupled
     searches: Mapping[str, Identification]
+
+    @classmethod
+    def of(cls, searches: Mapping[str, Identification]) -> Self:
+        """Join the winners. Each search's own then runs the whole system too."""
+        best = Coupled.of([found.best for found in searches.values()])
+        return cls(best, {output: replace(found, best=best[output]) for output, found in searches.items()})
 
     def __getitem__(self, output: str) -> Identification:
         return self.searches[output]

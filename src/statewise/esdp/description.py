@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from statewise.esdp.reading import mechanism_notes, mechanism_table
 from statewise.evaluation import Summary
 
 if TYPE_CHECKING:
@@ -49,4 +50,8 @@ def describe(fit: "ESDPFit") -> Summary:
         for state, axis in axes.items()
         if len(axis.variances) == 1
     ]
-    return Summary("ESDP model", facts, {"Parameters": parameter_table(fit)}, tuple(notes))
+    tables = {"Parameters": parameter_table(fit)}
+    if len(mechanism := mechanism_table(fit)):
+        tables["Mechanism"] = mechanism
+        notes += mechanism_notes(mechanism)
+    return Summary("ESDP model", facts, tables, tuple(notes))

@@ -150,8 +150,10 @@ class Dynamics:
         return _responses(self.model, stage.copy(), table, lags)
 
     def outside(self, stage: Stage) -> Array:
-        """After a run, the steps at which a state lay beyond its fitted range."""
-        beyond = np.zeros(stage.firsts.shape[1], dtype=bool)
+        """After a run, the steps at which a state lay beyond its fitted range, or the run was held at its limit."""
+        beyond = np.any(
+            np.abs(stage.tape[: len(self.equations), self.program.history :].T) >= self.model.limits, axis=1
+        )
         for axis, values in zip(self._axes, self.program.read(stage.tape), strict=False):
             beyond |= axis.outside(values)
         return beyond

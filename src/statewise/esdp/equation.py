@@ -9,6 +9,10 @@ from statewise.compute import Array
 from statewise.esdp.formula import Formula
 from statewise.esdp.maps import ParameterMap
 from statewise.evaluation.errors import ErrorModel
+from statewise.states import column
+
+DIVERGED = 1e3  # times the largest output
+_HIGHEST_ORDER = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Equation:
     @property
     def coefficients(self) -> Array:
         return np.concatenate([parameter.coefficients for parameter in self.maps])
+
+    @property
+    def transient(self) -> int:
+        """Steps until a start from rest is lost in the errors, going by the mean parameters. 0 if it never is."""
+        past, feedback = column(self.formula.output), np.zeros(_HIGHEST_ORDER)
+        for regressor, parameter in zip(self.formula.regressors, self.maps, strict=True):
+            if regressor.kind == "lag" and regressor.arguments[0] == past and regressor.lags_of()[0] <= _HIGHEST_ORDER:
+                feedback[regressor.lags_of()[0] - 1] = parameter.coefficients[0]
+        pole = np.abs(np.roots([1, *-feedback])).max()
+        noise = np.exp(self.errors.log_scales.min()) * DIVERGED / self.limit
+        return int(np.log(np.clip(noise, 1e-6, 0.05)) / np.log(pole)) + 1 if 0 < pole < 1 else 0
 
     def split(self, coefficients: Array) -> Sequence[Array]:
         """Coefficients of all the maps, along the last axis, as those of each."""

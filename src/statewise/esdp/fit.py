@@ -10,6 +10,8 @@ import pandas as pd
 
 from statewise import storage
 from statewise.compute import Array, serial_blas
+from statewise.esdp import reading
+from statewise.esdp.description import describe
 from statewise.esdp.dynamics import Dynamics, Stage
 from statewise.esdp.equation import Equation
 from statewise.esdp.maps import ParameterMap
@@ -38,6 +40,8 @@ class ESDPFit(Fit):
     in_sample: dict[str, float] | None = None
     """Scores of the one-step fit to the training record."""
     guard: Guard | None = None
+    sample: dict[str, Array] | None = None
+    """For the mechanistic reading of a model with stores: its series at some of the fitted steps."""
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -86,9 +90,19 @@ class ESDPFit(Fit):
         """The standard errors of `parameters`."""
         return self._by_step(data, self._reader(ParameterMap.standard_error))
 
-    def summary(self) -> Summary:
-        from statewise.esdp.description import describe
+    def mechanism(self, data: Data) -> Any:
+        """Time constants, gains and shares at each step of any record. NaN marks what is undefined."""
+        return reading.mechanism(self, data)
 
+    def mechanism_by_state(self, state: str) -> pd.DataFrame:
+        """As `mechanism`, along one state."""
+        return reading.mechanism_by_state(self, state)
+
+    def delay(self) -> dict[str, pd.DataFrame]:
+        """For each input whose delay depends on a state, the delay along that state."""
+        return reading.delay(self)
+
+    def summary(self) -> Summary:
         return describe(self)
 
     def baselines(self) -> dict[str, Fit]:

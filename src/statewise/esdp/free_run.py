@@ -4,6 +4,7 @@ Passing each column through the run's own feedback turns the free-run error into
 smoothing and the same search serve both kinds of error.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ class FreeRun:
         parts = (*estimate.equation.formula.regressors, *estimate.equation.formula.states)
         self.lags = max((lag for part in parts for lag in part.lags_of([problem.output])), default=0)
         self._units = problem.units(estimate.solution.columns)
-        self._stages = [self.dynamics.stage(rows) for rows in problem.training.records]
+        self._stages = [self.dynamics.stage(rows) for rows in problem.forcing]
         first = problem.training.signature.longest_lag
         self._initial = [np.where(np.arange(len(output)) < first, output, np.nan) for output in problem.observed]
         self._table = np.zeros((0, 0))
@@ -72,18 +73,13 @@ class FreeRun:
         if not self.is_bounded(coefficients):
             return False
         largest = _RUNAWAY * np.nanmax(np.abs(self.problem.targets))
-        for rows in self.problem.training.records:
-            for order in (1, -1):
-                stage = self.dynamics.stage(
-                    replace(rows, columns={name: values[::order] for name, values in rows.columns.items()})
-                )
-                unknown = np.full((len(rows), 1), np.nan)
-                if (
-                    not np.abs(self.dynamics.run(stage, self._table, self.dynamics.at_rest(1), unknown)[0]).max()
-                    < largest
-                ):
-                    return False
-        return True
+        return all(np.abs(run).max() < largest for order in (1, -1) for run in self._from_rest(order))
+
+    def forgets_start(self, coefficients: Array) -> bool:
+        """Whether a run from rest ends nearer to this run than this run is to the record."""
+        error = np.nanmean(self.errors(self(coefficients)) ** 2)
+        pairs = zip(self._from_rest(1), self._outputs(), strict=True)
+        return all(np.mean((cold - warm)[len(warm) // 2 :] ** 2) <= error for cold, warm in pairs)
 
     def misfit(self, coefficients: Array, weights: Array) -> float:
         """The weighted sum of squared errors, which is infinite for a run that is not bounded."""
@@ -102,7 +98,11 @@ class FreeRun:
         errors = np.where(problem.judged, weights * self.errors(simulated) / problem.scale, np.nan)
         seen = errors[problem.judged]
         # Errors tell less than their number when they persist, and when a few large ones make up most of their sum.
-        persistence = max(Persistence.fit(seen if problem.sparse else errors).inflation, 1)
+        memory = _correlation(seen if problem.sparse else errors)
+        if not problem.settings.cautious:  # noise blurs a coefficient only as far as its column persists too
+            swings = (simulated - np.mean(simulated[problem.judged])) * np.where(problem.judged, 1, np.nan)
+            memory *= max(_correlation(swings[problem.judged] if problem.sparse else swings), 0)
+        persistence = max((1 + memory) / (1 - memory), 1)
         tails = max(np.mean(seen**4) / (3 * np.mean(seen**2) ** 2 + 1e-300), 1)
         return Loss(weights, float(min(persistence * np.sqrt(tails), max(len(seen) / _LEAST_WORTH, 1))))
 
@@ -123,6 +123,12 @@ class FreeRun:
         regression = problem.regression(values, explained + share * self.errors(simulated), loss.weights)
         return replace(regression, feedback=feedback, inflation=loss.inflation)
 
+    def _from_rest(self, order: int) -> Iterator[Array]:
+        for rows in self.problem.forcing:
+            columns = {name: values[::order] for name, values in rows.columns.items()}
+            stage, unknown = self.dynamics.stage(replace(rows, columns=columns)), np.full((len(rows), 1), np.nan)
+            yield self.dynamics.run(stage, self._table, self.dynamics.at_rest(1), unknown)[0].ravel()
+
     def _outputs(self) -> list[Array]:
         return [stage.tape[0, self.dynamics.program.history :] for stage in self._stages]
 
@@ -130,3 +136,7 @@ class FreeRun:
         if not self._responses:
             self._responses = [self.dynamics.responses(stage, self._table[0], self.lags) for stage in self._stages]
         return self._responses
+
+
+def _correlation(series: Array) -> float:
+    return sum(Persistence.fit(series).ar)

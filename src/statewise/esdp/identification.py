@@ -1,11 +1,12 @@
 """Identification: from a record to the structure that it supports."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from statewise.compute import Progress, serial_blas
-from statewise.esdp.coupled import Coupled, CoupledIdentification
-from statewise.esdp.model import Noise, check_method, fit_of, settings_of
+from statewise.esdp.coupled import CoupledIdentification
+from statewise.esdp.model import Noise, check_method, fit_of, settings_of, tailored
 from statewise.esdp.problem import Problem, gather
 from statewise.esdp.ranking import Identification
 from statewise.esdp.selection import Selection
@@ -64,44 +65,52 @@ def identify(
     The other options are those of `ESDP`. Nothing here is random.
     """
     check_method(method)
-    outputs = [output] if isinstance(output, str) else list(dict.fromkeys(output))
-    named, columns = definitions(where), set(frames_of(data)[0].columns)
-    forcing, offered = (expressions(texts, named, columns) for texts in (inputs, states))
+    outputs, named, columns = _texts(output, "output"), definitions(where), set(frames_of(data)[0].columns)
+    if not outputs:
+        raise StatewiseError("output must name a column.")
+    forcing = expressions(_texts(inputs, "inputs"), named, columns)
+    offered = expressions(_texts(states, "states"), named, columns)
+    offered += [TIME] * (time_varying and TIME not in offered)
     for expression in offered:
-        refuse_leak(expression, outputs)
+        if expression.kind != "column":  # a bare output takes a delay
+            refuse_leak(expression, outputs)
     if leaks := [str(series) for series in forcing if 0 in series.lags_of(outputs)]:
         raise StatewiseError(f"{leaks[0]} reads the output, so it cannot be an input. Use output_lags for its past.")
     if len(outputs) > 1 and (refine or method != "spline"):
         raise StatewiseError("Several outputs are fitted to their one-step errors, by the spline method.")
+    if varying_delay and method != "spline":
+        raise StatewiseError("varying_delay needs the spline method.")
     settings = settings_of(noise, refine if len(outputs) == 1 else False, transform, reach)
-    offered += [TIME] * (time_varying and TIME not in offered)
     searches = {}
     for name in outputs:
         others = [other for other in outputs if other != name]
         orders, lags = (
             _with_others(given, forcing, others, own)
-            for given, own in ((input_lags, range(max(values_of(output_lags, "output_lags")) + 1)), (delays, 1))
+            for given, own in ((input_lags, range(max(1, *values_of(output_lags, "output_lags")) + 1)), (delays, 1))
         )
         series = [*forcing, *map(column, others)]
-        space = Space(name, series, offered, output_lags, orders, lags, max_states, state_delays=state_delays)
+        options: dict[str, Any] = {"state_delays": state_delays, "varying_delay": varying_delay, "others": others}
+        space = Space(name, series, offered, output_lags, orders, lags, max_states, **options)
         with serial_blas():
             records = gather(data, name, (*space.regressors, *space.states), warmup, others)
             problem = Problem(records, space.regressors, space.states, settings)
+            if others and problem.sparse:
+                raise StatewiseError("The outputs are too seldom observed together. Identify each on its own.")
             if method == "kalman":
                 from statewise.esdp.kalman import Kalman, identify_kalman
 
-                return identify_kalman(space, problem, kalman or Kalman(), progress)
-            searches[name] = search(
-                space, problem, exhaustive=exhaustive, varying_delay=varying_delay, progress=progress
-            )
+                found = identify_kalman(space, problem, kalman or Kalman(), progress)
+            else:
+                found = search(space, problem, exhaustive=exhaustive, progress=progress)
+        searches[name] = replace(found, best=tailored(found.best, data, warmup))
     if isinstance(output, str):
         return searches[output]
-    return CoupledIdentification(Coupled.of([found.best for found in searches.values()]), searches)
+    return CoupledIdentification.of(searches)
 
 
 def search(space: Space, problem: Problem, **options: Any) -> Identification:
     """Identify within a space that is already laid out. The options are those of `Selection`."""
-    problem.require(max(len(space.linear(frame)) for frame in space.frames[-1:]))
+    problem.require(len(space.linear(space.frames[-1])))
     winner, entries = Selection(space, problem, **options).run()
     return Identification(fit_of(problem, winner), space, entries)
 
@@ -110,6 +119,15 @@ def expressions(texts: Sequence[str], named: Mapping[str, Expression], columns: 
     """Each text as an expression. The exact name of a column is that column, whatever characters it has."""
     listed = [texts] if isinstance(texts, str) else texts
     return list(dict.fromkeys(column(text) if text in columns - set(named) else parse(text, named) for text in listed))
+
+
+def _texts(given: Any, what: str) -> list[str]:
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * (given is not None)
+    if not all(isinstance(text, str) for text in texts):
+        raise StatewiseError(
+            f"{what} must be text or a list of texts, not {given!r}. Give columns names that are text."
+        )
+    return list(dict.fromkeys(texts))
 
 
 def _with_others(

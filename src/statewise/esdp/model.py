@@ -1,7 +1,7 @@
 """The specification of an ESDP model."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from statewise.compute import serial_blas
@@ -10,7 +10,8 @@ from statewise.esdp.fit import ESDPFit, in_sample_scores
 from statewise.esdp.formula import Formula, parse_formula
 from statewise.esdp.problem import Estimate, Problem, Settings, gather
 from statewise.esdp.refinement import refine
-from statewise.evaluation import Data, Length, Seed
+from statewise.esdp.routes import store_sample
+from statewise.evaluation import Data, Length, Seed, frames_of
 from statewise.exceptions import StatewiseError
 from statewise.states import definitions
 
@@ -66,17 +67,27 @@ class ESDP:
         """Estimate the parameters from one record, or from a list of separate ones. Nothing here is random."""
         with serial_blas():
             if self.method == "spline":
-                return fit_formula(self.parsed, data, self.settings, warmup)
+                return tailored(fit_formula(self.parsed, data, self.settings, warmup), data, warmup)
             from statewise.esdp.kalman import Kalman, fit_kalman
 
             problem = _problem(self.parsed, data, self.settings, warmup)
-            return fit_kalman(problem, problem.candidate(self.parsed), self.kalman or Kalman())
+            return tailored(fit_kalman(problem, problem.candidate(self.parsed), self.kalman or Kalman()), data, warmup)
 
 
 def fit_formula(formula: Formula, data: Data, settings: Settings, warmup: Length | None) -> ESDPFit:
     """Fit one structure by the spline method."""
     problem = _problem(formula, data, settings, warmup)
     return fit_of(problem, refine(problem, estimate(problem, problem.candidate(formula))))
+
+
+def tailored(fit: ESDPFit, data: Data, warmup: Length | None) -> ESDPFit:
+    """The fit, asking only for the columns that it reads. Unless given, its warm-up outlasts a start from rest."""
+    parts = [part for one in fit.equations for part in (*one.formula.regressors, *one.formula.states)]
+    signature = fit.signature.reading({name for part in parts for name in part.columns})
+    if warmup is None:
+        longest = min(map(len, frames_of(data))) // 5
+        signature = replace(signature, warmup=max(signature.warmup, min(fit.equation.transient, longest)))
+    return replace(fit, signature=signature)
 
 
 def _problem(formula: Formula, data: Data, settings: Settings, warmup: Length | None) -> Problem:
@@ -95,7 +106,9 @@ def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach:
     """Check the options that `ESDP` and `identify` share."""
     if transform not in (None, "log"):
         raise StatewiseError(f"transform must be 'log' or None, not {transform!r}.")
-    if not 0 <= reach <= 10:
+    if refine not in (None, True, False):
+        raise StatewiseError(f"refine must be True, False or None, not {refine!r}.")
+    if not (isinstance(reach, int | float) and 0 <= reach <= 10):
         raise StatewiseError(f"reach is a share of the fitted range, from 0 to 10, not {reach!r}.")
     named = {"ar": ((1, 0),), "arma": _ARMA_ORDERS, "white": ((0, 0),)}
     if isinstance(noise, str) and noise in named:
@@ -104,7 +117,7 @@ def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach:
         orders = ((int(noise[0]), int(noise[1])),)
     else:
         raise StatewiseError(f"noise must be 'ar', 'arma', 'white' or a pair of AR and MA orders, not {noise!r}.")
-    return Settings(orders, noise != "white", refine, transform == "log", float(reach))
+    return Settings(orders, noise != "white", refine, transform == "log", float(reach), cautious=False)
 
 
 def fit_of(problem: Problem, final: Estimate) -> ESDPFit:
@@ -113,4 +126,5 @@ def fit_of(problem: Problem, final: Estimate) -> ESDPFit:
     linear = estimate(plain, tuple((regressor, ()) for regressor, _ in final.candidate)).equation
     fitted = final.equation.back(one_step(problem, final.solution))
     scores = in_sample_scores(final.equation.back(problem.targets), fitted)
-    return ESDPFit(problem.training.signature, (final.equation,), (linear,), scores)
+    fit = ESDPFit(problem.training.signature, (final.equation,), (linear,), scores)
+    return replace(fit, sample=store_sample(fit, problem.training) or None)

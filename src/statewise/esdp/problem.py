@@ -2,25 +2,25 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from statewise.compute import Array
 from statewise.esdp.basis import Axis
-from statewise.esdp.equation import Equation
+from statewise.esdp.equation import DIVERGED, Equation
 from statewise.esdp.evidence import Solution
 from statewise.esdp.formula import Formula, Term
 from statewise.esdp.gram import Candidate, Gram
 from statewise.esdp.maps import ParameterMap
 from statewise.esdp.regression import Regression
-from statewise.evaluation import Data, Length, Training, joined, step_in, training
+from statewise.evaluation import Data, Length, Rows, Training, joined, step_in, training
 from statewise.evaluation.errors import ErrorModel
 from statewise.exceptions import StatewiseError
 from statewise.states import Expression, Program
 
 _SUPPORT = 1500
-_DIVERGED = 1e3  # times the largest output
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Settings:
     """If not 0, a stable free run must decay, on the whole, over any stretch of this many steps."""
     ranks: tuple[int, int, int] = (14, 56, 90)
     """The most columns in a main effect, a pair and a triple of a final fit."""
+    cautious: bool = True
+    """Whether persistent errors of a free run count as the model's own faults, which teach less than noise would."""
 
     @property
     def arma(self) -> bool:
@@ -81,6 +83,10 @@ class Problem:
         self._program = Program([*regressors, *states], records.signature.step, self.outputs)
         self.has_floor = self.output == "flow" and not settings.log
         self.observed = [self._forward(rows.observed[self.output]) for rows in records.records]
+        self._others = [
+            {name: self._forward(values, name) for name, values in rows.observed.items() if name != self.output}
+            for rows in records.records
+        ]
         self.targets = joined([self._forward(target) for target in records.targets])
         self.targets[joined([np.arange(len(rows)) for rows in records.records]) < self._program.longest_lag] = np.nan
         self.judged = np.isfinite(self.targets)
@@ -94,8 +100,16 @@ class Problem:
             self.complete = self.judged & np.isfinite(self.values).all(axis=0)
         self.scale = _size(self.targets[self.judged])
         self.scales = np.array([_size(values[self.complete]) for values in self.values[: len(regressors)]])
-        self.limit = _DIVERGED * max(np.abs(self.targets[self.judged]).max(initial=0), 1e-150)
+        self.limit = DIVERGED * max(np.abs(self.targets[self.judged]).max(initial=0), 1e-150)
         self.axes = self._axes() if self.complete.any() else ()
+
+    @cached_property
+    def forcing(self) -> list[Rows]:
+        """What drives a free run of this output alone: the inputs, and any other outputs as they were observed."""
+        return [
+            replace(rows, columns={**rows.columns, **{name: _bridged(values) for name, values in others.items()}})
+            for rows, others in zip(self.training.records, self._others, strict=True)
+        ]
 
     def require(self, terms: int) -> None:
         """Refuse a record that is too short for a model of this many terms."""
@@ -108,8 +122,8 @@ class Problem:
     def evaluate(self, outputs: Sequence[Array]) -> Array:
         """The regressors and then the states, as series by step, with these as each record's output."""
         parts = [
-            self._program.evaluate({**rows.columns, **rows.observed, self.output: output}, rows.index)[0]
-            for rows, output in zip(self.training.records, outputs, strict=True)
+            self._program.evaluate({**rows.columns, **others, self.output: output}, rows.index)[0]
+            for rows, others, output in zip(self.training.records, self._others, outputs, strict=True)
         ]
         gap = np.full((len(parts[0]), 1), np.nan)
         return np.concatenate([piece for part in parts for piece in (part, gap)], axis=1)
@@ -168,13 +182,13 @@ class Problem:
         other.__dict__ = self.__dict__ | {"settings": replace(self.settings, **changes)}  # type: ignore[arg-type]
         return other
 
-    def _forward(self, output: Array) -> Array:
+    def _forward(self, output: Array, name: str = "") -> Array:
         if not self.settings.log:
             return output
         if (count := int(np.sum(output <= 0))) > 0:
             raise StatewiseError(
-                f"transform='log' needs {self.output} above zero, and it is zero or less at {count:,} steps. "
-                "Blank them, or replace them with half the detection limit."
+                f"transform='log' needs {name or self.output} above zero, and it is zero or less at {count:,} steps."
+                " Blank them, or replace them with half the detection limit."
             )
         return np.log(output)
 

@@ -43,7 +43,9 @@ def refine(problem: Problem, first: Estimate) -> Estimate:
     if not new < (1.05 if noisy_output else 0.98) * old:
         return first
     polished = polish(run, start)
-    return finish(run, polished) if run.is_stable(polished.coefficients) else first
+    # A refined model never sets its state from an observation, so it must find the record's level for itself.
+    sound = run.is_stable(polished.coefficients) and run.forgets_start(polished.coefficients)
+    return finish(run, polished) if sound else first
 
 
 def descend(run: FreeRun, solution: Solution, loss: Loss, steps: int, tolerance: float = 0.5) -> Solution:

@@ -1,7 +1,7 @@
 """Finding the likeliest structure: every candidate of a small space, and one term at a time in a large one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from statewise.compute import Progress
 from statewise.esdp.evidence import Scored, Smoothing, score
+from statewise.esdp.formula import MAX_STATES
 from statewise.esdp.gram import Candidate, Gram
 from statewise.esdp.regression import Regression
 from statewise.esdp.space import Frame, Space
@@ -19,6 +20,7 @@ MAX_SCORED = 1_000_000
 RANKS = (6, 15, 21)
 _BATCH = 5_000
 _DOUBTFUL = 25.0  # nats
+_LEAST_GAIN = 0.001  # of the error variance: on a long record even the basis's own limits are significant
 _ALL_OPTIONS_UP_TO = 150
 
 
@@ -39,8 +41,11 @@ class Search:
         self.entries: dict[Candidate, Entry] = {}
         self._scored: dict[Candidate, Scored] = {}
         # A state must earn what BIC asks of one parameter, and more the more states there were to pick from.
-        worth = max(self.gram.count / regression.inflation, 3)
-        self._cost = math.log(worth) / 2 + math.log(max(len(set(space.offered(space.frames[0]))), 1))
+        # Each interaction that it brings costs one nat more.
+        self._worth = worth = max(self.gram.count / regression.inflation, 3)
+        choice = math.log(max(len(set(space.offered(space.frames[0]))), 1))
+        cost = max(math.log(worth), _LEAST_GAIN * worth) / 2 + choice
+        self._costs = [cost * count + 2**count - count - 1 for count in range(MAX_STATES + 1)]
 
     def ranked(self) -> list[Candidate]:
         return sorted(self.entries, key=lambda candidate: -self.entries[candidate].score)
@@ -78,15 +83,15 @@ class Search:
             self.climb(space.linear(self.entries[self.ranked()[0]].frame), thorough=True, backwards=True)
         self.consider(everything, self.ranked()[0])
 
-    def consider(self, candidates: dict[Candidate, Frame], near: Candidate | None = None, *, tied: int = 1) -> None:
-        """Score the new ones, starting from the smoothing of one `near` them. `tied` terms share a choice of state."""
+    def consider(self, candidates: dict[Candidate, Frame], near: Candidate | None = None) -> None:
+        """Score the new ones, starting from the smoothing of one `near` them."""
         new = [candidate for candidate in candidates if candidate not in self.entries]
         start = Smoothing() if near is None else self.smoothing(near)
         bar = -np.inf if near is None else self._scored[near].evidence
         for first in range(0, len(new), _BATCH):
             batch = new[first : first + _BATCH]
             for candidate, scored in zip(batch, score(self.gram, batch, start, bar=bar), strict=True):
-                total = scored.evidence - self.cost(candidate) + (tied - 1) * self._cost
+                total = scored.evidence - self.cost(candidate)
                 self._scored[candidate] = scored
                 self.entries[candidate] = Entry(
                     total if np.isfinite(total) else -np.inf, scored.edf, candidates[candidate]
@@ -95,8 +100,8 @@ class Search:
                 self._progress(f"scored {len(self.entries):,} of {self.space.size:,} structures")
 
     def cost(self, candidate: Candidate) -> float:
-        """Minus the log prior: a cost for each state, and one nat for each interaction that it brings."""
-        return sum(self._cost * len(states) + 2 ** len(states) - len(states) - 1 for _, states in candidate)
+        """Minus the log prior."""
+        return sum([self._costs[len(states)] for states in self.space.choices(candidate)])
 
     def climb(self, current: Candidate, *, thorough: bool, backwards: bool = False) -> None:
         """Change one term, or the frame, for as long as that helps. If `thorough`, end by trying every option."""
@@ -105,9 +110,8 @@ class Search:
             before, frame = current, self.entries[current].frame
             terms = range(len(current) - self.space.constant)
             for term in reversed(terms) if backwards else terms:
-                options = self.space.options(frame) if wide else self._nearby(current[term][1], frame)
-                changed = ((*current[:term], (current[term][0], states), *current[term + 1 :]) for states in options)
-                current = self._best_of(dict.fromkeys(changed, frame), current)
+                nearby = self._nearby(current[term][1], self.space.offered(frame))
+                current = self._changed(current, term, self.space.options(frame) if wide else nearby)
             if len(self.space.frames) > 1 and current == self.space.moved(current, frame, frame):
                 moves = {self.space.moved(current, frame, other): other for other in self.space.neighbours(frame)}
                 current = self._best_of(moves, current)
@@ -131,7 +135,8 @@ class Search:
                 for fewer in combinations(states, size)
             ]
             self.consider(dict.fromkeys(simpler, self.entries[leader].frame), leader)
-            close = [leader, *(one for one in simpler if self.entries[one].score > top - _DOUBTFUL)]
+            bar = top - _DOUBTFUL * max(self._worth / 5000, 1)
+            close = [leader, *(one for one in simpler if self.entries[one].score > bar)]
             if len(close) == 1:
                 return
             fine = score(gram, close, self.smoothing(leader), most=4)
@@ -141,21 +146,38 @@ class Search:
             self.entries[close[best]] = self.entries[close[best]]._replace(score=top + totals[best] - totals[0])
 
     def vary_delays(self) -> None:
-        """Let each input's delay depend on each state in turn, beside the same spread of lags with no state."""
-        for number in range(len(self.space.inputs)):
-            best = self.ranked()[0]
-            frame, lags = self.entries[best].frame, len(self.space.lags_of(number))
-            for plain in (best, self.space.linear(frame)):
-                self.consider({self.space.spread(plain, number, ()): frame}, best)
-                spread = (self.space.spread(plain, number, (state,)) for state in self.space.offered(frame))
-                self.consider(dict.fromkeys(spread, frame), best, tied=lags)
+        """Let each input's delay depend on each state in turn, and choose the other terms' states again.
 
-    def _nearby(self, states: tuple[int, ...], frame: Frame) -> Iterable[tuple[int, ...]]:
+        There is then no one delay for bare states to take, so they are offered at all of them.
+        """
+        space, offered = self.space, range(len(self.space.states))
+        for number in space.spreads:
+            best = self.ranked()[0]
+            frame = space.spread(self.entries[best].frame, number)
+            roles, held = space.roles(frame), dict(best)
+            own = {regressor for (series, _), regressor in roles.items() if series == number + 1}
+            current = space.linear(frame)
+            self.consider({current: frame}, best)
+            for _ in range(2):
+                spread = (
+                    space.candidate((one, states if one in own else held.get(one, ())) for one in roles.values())
+                    for states in [(), *((state,) for state in offered)]
+                )
+                current = self._best_of(dict.fromkeys(spread, frame), current)
+                for term in (term for term, regressor in enumerate(roles.values()) if regressor not in own):
+                    current = self._changed(current, term, self._nearby(current[term][1], offered))
+                held = dict(current)
+
+    def _nearby(self, states: tuple[int, ...], offered: Sequence[int]) -> Iterable[tuple[int, ...]]:
         """One state fewer, one more, or one exchanged."""
         fewer = [tuple(state for state in states if state != dropped) for dropped in states]
         bases = [*fewer, states] if len(states) < self.space.max_states else fewer
-        more = (tuple(sorted({*base, state})) for base in bases for state in self.space.offered(frame))
-        return [*fewer, *more]
+        return [*fewer, *(tuple(sorted({*base, state})) for base in bases for state in offered)]
+
+    def _changed(self, current: Candidate, term: int, options: Iterable[tuple[int, ...]]) -> Candidate:
+        """The best candidate that gives one term one of these sets of states."""
+        changed = ((*current[:term], (current[term][0], states), *current[term + 1 :]) for states in options)
+        return self._best_of(dict.fromkeys(changed, self.entries[current].frame), current)
 
     def _best_of(self, candidates: dict[Candidate, Frame], current: Candidate) -> Candidate:
         self.consider(candidates, current)

@@ -25,7 +25,6 @@ class Selection:
     space: Space
     problem: Problem
     exhaustive: bool | None = None
-    varying_delay: bool = False
     progress: Progress | None = None
     rounds: int = 3
 
@@ -54,8 +53,7 @@ class Selection:
             search.run(exhaustive=self.exhaustive, known=(known, earlier.entries[known].frame), thorough=False)
         if regression.feedback is None:
             search.confirm(self.problem.settings.ranks)
-        if self.varying_delay:
-            search.vary_delays()
+        search.vary_delays()
         return search
 
     def _estimate(self, search: Search) -> Estimate:

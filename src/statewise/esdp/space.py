@@ -53,11 +53,15 @@ class Space:
         max_states: int,
         *,
         state_delays: Orders | None = None,
+        varying_delay: bool = False,
+        others: Sequence[str] = (),
         constant: bool = True,
     ) -> None:
+        """`others` are the other outputs of a coupled system, which are among the inputs."""
         if max_states not in range(MAX_STATES + 1):
             raise StatewiseError(f"max_states must be from 0 to {MAX_STATES}, not {max_states!r}.")
         self.output, self.inputs, self.max_states, self.constant = column(output), tuple(inputs), max_states, constant
+        self._outputs = {column(name) for name in (output, *others)}
         own_orders = values_of(output_lags, "output_lags")
         orders, lags = self._per_input(input_lags, "input_lags"), self._per_input(delays, "delays")
         if len(own_orders) * len(orders) * len(lags) > MAX_FRAMES:
@@ -72,6 +76,18 @@ class Space:
         self.frames = [frame for frame in self.frames if frame.output_lags or any(frame.input_lags)]
         if not self.frames:
             raise StatewiseError("There is nothing to model the output with: give an input, or output_lags above 0.")
+        if any(
+            series in self._outputs and 0 in each for series, each in zip(inputs, zip(*lags, strict=True), strict=True)
+        ):
+            raise StatewiseError("One output can drive another only from a delay of 1 up.")
+        self.spreads = {
+            number: self.lags_of(number)
+            for number in range(len(inputs) if varying_delay else 0)
+            if len({frame.delays[number] for frame in self.frames}) > 1
+        }
+        """The lags of each input whose delay may depend on a state."""
+        if varying_delay and not self.spreads:
+            raise StatewiseError("varying_delay needs a range for the delay to vary in, such as delays=range(1, 5).")
         self._regressors = {ONE: 0}
         self._states: dict[Expression, int] = {}
         self.offered_as: dict[int, Expression] = {}
@@ -158,11 +174,20 @@ class Space:
 
         return list(filter(near, self.frames))
 
-    def spread(self, candidate: Candidate, number: int, states: tuple[int, ...]) -> Candidate:
-        """The candidate with one input at every lag, all driven by the same states: a delay that depends on them."""
-        own = [self._lagged[number + 1, lag] for lag in self.lags_of(number)]
-        others = [choice for choice in candidate if choice[0] and choice[0] not in own]
-        return self.candidate(sorted([*others, *((regressor, states) for regressor in own)]))
+    def spread(self, frame: Frame, number: int) -> Frame:
+        """The frame with one input at all of its lags. If one state drives them all, the delay depends on it."""
+        orders, delays, lags = list(frame.input_lags), list(frame.delays), self.spreads[number]
+        orders[number], delays[number] = len(lags), lags[0]
+        return Frame(frame.output_lags, tuple(orders), tuple(delays))
+
+    def choices(self, candidate: Candidate) -> list[tuple[int, ...]]:
+        """The sets of states that were chosen. The lags of a varying delay share one."""
+        held = dict(candidate)
+        for number, lags in self.spreads.items():
+            own = [self._lagged[number + 1, lag] for lag in lags]
+            if len({held.get(regressor) for regressor in own}) == 1:
+                held |= dict.fromkeys(own[1:], ())
+        return [states for states in held.values() if states]
 
     def _per_input(self, orders: Orders | Mapping[str, Orders], what: str) -> list[tuple[int, ...]]:
         if not isinstance(orders, Mapping):
@@ -183,7 +208,7 @@ class Space:
     def _offer(self, states: Sequence[Expression], lags: Sequence[int]) -> tuple[int, ...]:
         numbers = []
         for state, lag in product(states, lags):
-            timed = state.lagged(lag) if state.is_bare and state != TIME else state
+            timed = state.lagged(max(lag, int(state in self._outputs))) if state.is_bare and state != TIME else state
             numbers.append(self._states.setdefault(timed, len(self._states)))
             self.offered_as.setdefault(numbers[-1], state)
         return tuple(numbers)

@@ -43,6 +43,11 @@ class Signature:
         """The step in days. A record without dates counts as daily."""
         return 1.0 if self.step is None else self.step / pd.Timedelta(days=1)
 
+    def reading(self, columns: Collection[str]) -> "Signature":
+        """The same, with only those inputs that are among `columns`."""
+        inputs = tuple(name for name in self.inputs if name in columns)
+        return replace(self, inputs=inputs, fill={name: self.fill[name] for name in inputs})
+
 
 @dataclass(frozen=True)
 class Rows:

@@ -189,12 +189,23 @@ def parse(text: str, where: Mapping[str, Expression] | None = None) -> Expressio
 
 def definitions(where: Mapping[str, str] | None) -> dict[str, Expression]:
     """Read named expressions. Each may use those before it."""
+    if not (where is None or (isinstance(where, Mapping) and all(isinstance(name, str) for name in where))):
+        raise StatewiseError(f"where must be a dict of names and expressions, not {where!r}.")
     named: dict[str, Expression] = {}
     for name, text in (where or {}).items():
         named[name] = parse(text, named)
+        if _depth(named[name]) > MAX_DEPTH:
+            raise StatewiseError(f"The definition of {name!r} is nested more than {MAX_DEPTH} deep. Simplify it.")
         if sum(1 for _ in zip(named[name].walk(), range(MAX_LENGTH), strict=False)) == MAX_LENGTH:
             raise StatewiseError(f"The definition of {name!r} has more than {MAX_LENGTH:,} parts. Simplify it.")
     return named
+
+
+def _depth(expression: Expression) -> int:
+    level, depth = [expression], -1
+    while level:
+        level, depth = list({id(part): part for one in level for part in one.arguments}.values()), depth + 1
+    return depth
 
 
 def refuse_leak(expression: Expression, outputs: Collection[str]) -> None:

@@ -1,0 +1,109 @@
+"""From the files and reading options on a command line to records, and the commands that do no more than that."""
+
+import runpy
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from statewise import records
+from statewise.cli import writing
+from statewise.cli.options import FILES, READING, ROLES, TABLES, given
+from statewise.cli.terminal import say
+from statewise.exceptions import StatewiseError
+from statewise.records import Recipe
+from statewise.records.assigning import by_choice
+from statewise.records.preparing import loaded
+from statewise.records.resampling import parse_step
+
+if TYPE_CHECKING:
+    from statewise.evaluation import Signature
+
+
+def inspect(args: Namespace) -> None:
+    say(records.inspect(*args.files, **reading_options(args)))
+
+
+def prepare(args: Namespace) -> None:
+    writing.check(args, args.out)
+    frames = read(args)
+    records.write_prepared(frames, args.out)
+    say(f"Wrote {sum(map(len, frames)):,} rows to {args.out}.")
+
+
+def reading_options(args: Namespace) -> dict[str, Any]:
+    """The arguments for `prepare`."""
+    options = given(args, READING)
+    if "output" in options:
+        if len(args.output) != 1:
+            raise StatewiseError(f"{args.command} takes one --output. Only identify takes several.")
+        options["output"] = args.output[0]
+    return options
+
+
+def read(args: Namespace, files: Sequence[str] = (), **named: Any) -> list[pd.DataFrame]:
+    """Prepare the command's files. `named` stands in for --output and --inputs."""
+    options = given(args, READING) | named if named else reading_options(args)
+    return _listed(records.prepare(*(files or args.files), **options))
+
+
+def read_for(signature: "Signature", args: Namespace, files: Sequence[str], *, observed: bool) -> list[pd.DataFrame]:
+    """Prepare files as the model's own were prepared, except where an option says otherwise."""
+    changes = given(args, (*FILES, *TABLES))
+    recipe = Recipe.from_dict(signature.recipe or {})
+    changes["missing"] = [*recipe.missing, *changes.get("missing", ())]
+    if step := changes.pop("step", None):
+        changes |= {"step_ns": parse_step(step).value, "resampled": True, "undated": True}
+    if args.latitude is not None and "temp" in recipe.roles:
+        changes["oudin"] = True
+    recipe = replace(recipe, **changes)
+    tables = [table.rename(columns=_renames(signature, args, table)) for table in loaded(files, recipe)]
+    if not recipe.roles:
+        named = {"output": signature.output if observed else None, "inputs": signature.inputs}
+        timed = {"step": signature.step} if signature.recipe and recipe.resampled and not step else {}
+        kept = {key: getattr(recipe, key) for key in ("record", "stamps", "drop_flags")}
+        kept = {key: value for key, value in kept.items() if key != "record" or any(value in t for t in tables)}
+        options = kept | given(args, (*ROLES, *TABLES)) | timed | named
+        return _listed(records.prepare(*tables, **options))
+    choices = {role: choice for role, choice in given(args, ROLES).items() if observed or role != "flow"}
+    roles = {role: source for role, source in recipe.roles.items() if role not in choices}
+    for _, sources in by_choice(tables, choices, ()) if choices else ():
+        for role, source in sources.items():
+            old = recipe.roles.get(role, source)
+            roles[role] = source if source.unit else replace(source, unit=old.unit)
+    return _listed(replace(recipe, roles=roles).apply(*tables, observed=observed))
+
+
+def _renames(signature: "Signature", args: Namespace, table: pd.DataFrame) -> dict[str, str]:
+    """--output and --inputs name the columns that stand for the model's, where a new file calls them otherwise."""
+    others = [name for name in args.inputs or () if name not in signature.inputs]
+    unnamed = [name for name in signature.inputs if name not in (args.inputs or ())]
+    if others and not len(others) == len(unnamed) == 1:
+        raise StatewiseError(
+            f"The model reads {', '.join(signature.inputs)}. --inputs may name them all, with another name for one."
+        )
+    names = dict(zip(others, unnamed, strict=False)) | dict.fromkeys(args.output or (), signature.output)
+    names = {old: new for old, new in names.items() if old in table and old != new}
+    return {new: f"{new} (as read)" for new in names.values()} | names
+
+
+def _listed(prepared: pd.DataFrame | list[pd.DataFrame]) -> list[pd.DataFrame]:
+    return prepared if isinstance(prepared, list) else [prepared]
+
+
+def own_experts(args: Namespace) -> dict[str, Any]:
+    """The experts that --expert-file defines, by name."""
+    if args.expert_file is None:
+        return {}
+    from statewise.hme import Expert
+
+    try:
+        defined = runpy.run_path(args.expert_file)
+    except Exception as error:
+        raise StatewiseError(f"Running {args.expert_file} gave {type(error).__name__}: {error}") from error
+    experts = {value.name: value for value in defined.values() if isinstance(value, Expert)}
+    if not experts:
+        raise StatewiseError(f"{args.expert_file} defines no expert. Give it a line `mine = statewise.Expert(...)`.")
+    return experts

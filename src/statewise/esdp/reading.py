@@ -94,9 +94,7 @@ def delay(fit: "ESDPFit") -> dict[str, pd.DataFrame]:
 def _sample(fit: "ESDPFit") -> dict[str, Array]:
     """The states at some of the fitted steps."""
     pairs = zip(fit.structure.values(), fit.maps.values(), strict=True)
-    return getattr(fit, "sample", None) or {
-        name: row for names, one in pairs for name, row in zip(names, one.support, strict=True)
-    }
+    return fit.sample or {name: row for names, one in pairs for name, row in zip(names, one.support, strict=True)}
 
 
 def _read(fit: "ESDPFit", states: Mapping[str, Array], index: pd.Index) -> pd.DataFrame:

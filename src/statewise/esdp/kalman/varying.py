@@ -50,6 +50,12 @@ class TimeVarying:
         facts = {"formula": self.formula, "log likelihood": f"{self.log_likelihood:.1f}"}
         return Summary("Time-varying ARX model", facts, {"Parameters": self.table}, tuple(notes))
 
+    def plot(self, ax: Any = None) -> Any:
+        """Each parameter through time, with its uncertainty, as a matplotlib figure."""
+        from statewise.report.plots import time_varying
+
+        return time_varying(self, ax)
+
     def __repr__(self) -> str:
         return repr(self.summary())
 
@@ -114,9 +120,10 @@ def time_varying(
     """Let every parameter of a linear formula, such as ``"y ~ y[t-1] + u[t]"``, take a random walk in time.
 
     A parameter moves if that raises the log likelihood by more than BIC asks of one more parameter. `kalman` sets the
-    order (0 by default) and the NVRs. With `weighted`, steps count for less where errors are larger.
+    order and the NVRs, and is by default ``Kalman(order=0)``.
+    With `weighted`, steps count for less where errors are larger.
     """
-    options, parsed = options_of(kalman), parse_formula(formula, definitions(where))
+    options, parsed = options_of(kalman or Kalman(order=0)), parse_formula(formula, definitions(where))
     names, order = list(parsed.structure), options.order
     if parsed.states:
         raise StatewiseError(f"Every parameter varies in time here, so write the formula as '{parsed.linear()}'.")

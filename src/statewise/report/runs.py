@@ -12,8 +12,8 @@ from statewise.evaluation import Data, Draws, Fit, Prediction, Rows, frames_of
 from statewise.evaluation.fit import BAND_MEMBERS
 from statewise.evaluation.scores import band
 from statewise.exceptions import StatewiseError
-from statewise.records import Recipe, describe_step
 from statewise.report.timeline import Timeline
+from statewise.report.units import Units
 
 _PIECE = 4096  # steps at a time, so that memory does not grow with steps times members
 _ENSEMBLE_CELLS = 6_000_000
@@ -31,22 +31,8 @@ class Runs:
         self._records = [fit.rows(table, observed=self.seen) for table in self.tables]
         self._judged = judged
         self._traces: dict[tuple[int, float, bool], pd.DataFrame] = {}
-        stored = self.tables[0].attrs.get("recipe") or fit.signature.recipe
-        recipe = Recipe.from_dict(stored or {})
-        self.factor, self._units = 1.0, dict(self.tables[0].attrs.get("units", {}))
-        if "flow" in recipe.roles:
-            self.factor, self._units["flow"] = recipe.flow_factor, recipe.flow_unit.replace("3/", "³/")
-        if (step := fit.signature.step) is not None:
-            per = describe_step(step).removeprefix("1 ")
-            self._units |= {name: f"mm/{per}" for name in ("rain", "pet") if name in recipe.roles}
-
-    def unit(self, name: str) -> str:
-        """The unit of a column as it is shown, or nothing where that is unknown."""
-        return (self._units.get(name) or "").replace("degC", "°C")
-
-    def label(self, name: str) -> str:
-        """A column's name with its unit."""
-        return f"{name} ({unit})" if (unit := self.unit(name)) and unit not in name else name
+        self.units = Units(fit.signature, self.tables[0].attrs)
+        self.factor, self.label = self.units.factor(self.output), self.units.label(self.output)
 
     def column(self, name: str) -> Array:
         """A column as it was observed."""
@@ -54,7 +40,7 @@ class Runs:
             listed = ", ".join(map(str, self.tables[0].columns))
             raise StatewiseError(f"The data have no column of numbers named {name!r}. They have {listed}.")
         values = self.timeline.join([table[name].to_numpy(dtype=float, na_value=np.nan) for table in self.tables])
-        return values * self._factor(name)
+        return values * self.units.factor(name)
 
     @property
     def columns(self) -> list[str]:
@@ -76,7 +62,7 @@ class Runs:
         """The observed output, with NaN in the warm-up and in and after gaps in the forcing."""
         if self.seen:
             parts = [rows.scored(self.output, self.fit.signature.warmup) for rows in self._records]
-            if np.isfinite(values := self._factor(self.output) * self.timeline.join(parts)).any():
+            if np.isfinite(values := self.factor * self.timeline.join(parts)).any():
                 return values
         raise StatewiseError(f"This picture needs observations of {self.output} after the warm-up, and there are none.")
 
@@ -105,7 +91,7 @@ class Runs:
                 seen, members = rows.observed.get(self.output, np.full(len(rows), np.nan))[:, None], prediction.members
                 # A dry day ties with every dry member, and is given a place among them at random.
                 rank = np.mean(members < seen, axis=1) + ties.random(len(rows)) * np.mean(members == seen, axis=1)
-                flows = self._factor(self.output) * np.column_stack([prediction.mean, *band(members, level)])
+                flows = self.factor * np.column_stack([prediction.mean, *band(members, level)])
                 return np.column_stack([flows, prediction.outside, rank])
 
             parts = [
@@ -122,13 +108,10 @@ class Runs:
         members, first = np.full((len(self.timeline.record), count), np.nan, dtype=np.float32), 0
         for number, rows in enumerate(self._records):
             for piece, prediction in self._run(rows, Draws(count, self.seed).part(number, count), 0):
-                members[first : first + len(piece)] = self._factor(self.output) * prediction.members
+                members[first : first + len(piece)] = self.factor * prediction.members
                 first += len(piece)
             first += 1
         return members
-
-    def _factor(self, name: str) -> float:
-        return self.factor if name == "flow" else 1.0
 
     def _run(self, rows: Rows, draws: Draws, horizon: int) -> Iterator[tuple[Rows, Prediction]]:
         memory = self.fit.begin(draws)

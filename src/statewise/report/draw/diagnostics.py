@@ -35,7 +35,7 @@ def duration(runs: Runs, ax: Where) -> Figure:
         logarithmic(panel)
     panel.set_xlim(0, 100)
     title = "Flow-duration curve" if runs.output == "flow" else "Duration curve"
-    label(panel, "% of the time exceeded", runs.label(runs.output), title)
+    label(panel, "% of the time exceeded", runs.label, title)
     legend(panel, entries, loc="upper right")
     return figure
 
@@ -80,7 +80,7 @@ def annual_maxima(runs: Runs, maxima: floods.Maxima, ax: Where) -> Figure:
     _observed(by_year, maxima.years, maxima.observed, maxima.judged)
     by_year.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
     by_year.ticklabel_format(axis="x", useOffset=False)
-    label(by_year, f"year from {calendar.month_name[maxima.month]}", runs.label(runs.output), "Each year's maximum")
+    label(by_year, f"year from {calendar.month_name[maxima.month]}", runs.label, "Each year's maximum")
 
     count, order = len(maxima.years), np.argsort(maxima.observed)
     periods = (count + 0.12) / (np.arange(count, 0, -1) - 0.44)  # Gringorten's plotting positions

@@ -96,11 +96,11 @@ def path(fit: KalmanFit, regressor: str, points: int, ax: Where) -> Figure:
 
 
 def readings(tables: Sequence[pd.DataFrame], ax: Where) -> Figure:
-    """A panel for each table: its first column against its index, with a band if it has standard errors."""
+    """A panel for each table: its first column against its index."""
     figure, axes = row_of(ax, len(tables))
     for panel, table in zip(axes, tables, strict=True):
         name, state = table.columns[0], table.index.to_numpy()
-        curve(panel, state, table[name], table.get("standard error", 0))
+        curve(panel, state, table[name], 0)
         if (undefined := table[name].isna()).any():
             across = {"transform": panel.get_xaxis_transform(), "color": GREY, "alpha": 0.15, "linewidth": 0}
             legend(panel, {"undefined": panel.fill_between(state, 0, 1, where=undefined, **across)}, loc="best")

@@ -29,11 +29,11 @@ def hydrograph(runs: Runs, horizon: int, level: float, noise: bool, ax: Where) -
         above.set_ylim(4 * max(np.nan_to_num(rain).max(), 1e-9), 0)
         above.tick_params(labelsize=8, colors=GREY, length=2.5)
         above.spines[:].set_visible(False)
-        label(above, y=runs.label("rain"))
+        label(above, y=runs.units.label("rain"))
         low, high = panel.get_ylim()
         panel.set_ylim(low, high + (high - low) / 4)
     time_axis(panel, times, runs.timeline.name)
-    label(panel, y=runs.label(runs.output), title="Forecast" if horizon else "Simulation")
+    label(panel, y=runs.label, title="Forecast" if horizon else "Simulation")
     legend(panel, entries, ncols=4, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return figure
 
@@ -45,7 +45,7 @@ def events(runs: Runs, table: pd.DataFrame, ax: Where) -> Figure:
         steps = steps[runs.timeline.record[steps] == runs.timeline.record[at]]
         size, unit = _clock(runs.timeline, len(steps))
         _run(panel, (steps - at) * size, runs.observed[steps], runs.trace().iloc[steps], weight=1.4)
-        label(panel, f"{unit} from the peak", runs.label(runs.output) * (number % 4 == 0), runs.timeline.when(at))
+        label(panel, f"{unit} from the peak", runs.label * (number % 4 == 0), runs.timeline.when(at))
         panel.margins(x=0)
     return figure
 
@@ -56,7 +56,7 @@ def record(runs: Runs, names: Sequence[str], ax: Where) -> Figure:
     for panel, name, values in zip(axes, names, columns, strict=True):
         panel.plot(runs.timeline.times, values, color=INK if name == runs.output else BLUE, linewidth=0.7)
         time_axis(panel, runs.timeline.times, runs.timeline.name * (panel is axes[-1]))
-        label(panel, y=runs.label(name), wrap=18)
+        label(panel, y=runs.units.label(name), wrap=18)
     return figure
 
 
@@ -101,7 +101,7 @@ def weights(runs: Runs, fit: HMEFit, shown: slice, ax: Where) -> Figure:
         legend(panel, entries, ncols=6, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     if runs.seen:
         axes[0].plot(times, runs.observed[shown], color=INK, linewidth=0.7)
-        label(axes[0], title=f"Observed {runs.label(runs.output)}")
+        label(axes[0], title=f"Observed {runs.label}")
     for panel in axes:
         time_axis(panel, times, runs.timeline.name * (panel is axes[-1]))
     return figure

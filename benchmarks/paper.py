@@ -111,25 +111,33 @@ def identification(seeds: range) -> None:
     show(["Equation 14, 484 candidates", "Right", "Seconds"], rows)
 
 
-def statsmodels_irw(values: np.ndarray, nvr: float) -> tuple[np.ndarray, np.ndarray]:
+def statsmodels_irw(values: np.ndarray, nvr: float, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Equation 3 on statsmodels' bare smoother, asked for nothing but the states and their variances."""
     model = KalmanSmoother(1, 2, 1, initialization="diffuse", smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV)
     model.bind(values)
     model["design"], model["transition"], model["selection"] = [[1, 0]], [[1, 1], [0, 1]], [[0.5], [1]]
     model["obs_cov"], model["state_cov"] = [[1]], [[nvr]]
+    if exact:  # by default it stops updating variances early, which is quicker and costs digits at a low NVR
+        model.tolerance = 0
     result = model.smooth()
-    noise = np.mean(result.forecasts_error[0, 2:] ** 2 / result.forecasts_error_cov[0, 0, 2:])
+    noise = np.nanmean(result.forecasts_error[0, 2:] ** 2 / result.forecasts_error_cov[0, 0, 2:])
     return result.smoothed_state[0], np.sqrt(noise * result.smoothed_state_cov[0, 0])
 
 
-def smoothing(rows: int = 200_000, nvr: float = 1e-3) -> None:
-    values = np.sin(np.arange(rows) / 50) + np.random.default_rng(0).normal(size=rows)
-    jobs = partial(sw.irw, values, nvr), partial(statsmodels_irw, values, nvr)
-    difference = np.abs(jobs[0]().to_numpy().T - jobs[1]()).max()
-    ours, theirs = (seconds(job, 5) for job in jobs)
-    header = ["IRW with standard errors", "statewise, s", "statsmodels, s", "Times faster (target 20)"]
-    row = [f"{rows:,} points", f"{ours:.4f}", f"{theirs:.3f}", f"{theirs / ours:.1f}", f"{difference:.1e}"]
-    show([*header, "Largest difference (target 1e-6)"], [row])
+def smoothing(length: int = 200_000) -> None:
+    rng, rows = np.random.default_rng(0), []
+    whole = np.sin(np.arange(length) / 50) + rng.normal(size=length)
+    for nvr, gaps in ((1e-1, 0), (1e-3, 0), (1e-5, 0), (1e-8, 0), (1e-3, 20), (1e-3, 2000)):
+        values = whole.copy()
+        values[rng.choice(np.arange(2, length), gaps, replace=False)] = np.nan
+        jobs = partial(sw.irw, values, nvr), partial(statsmodels_irw, values, nvr)
+        difference = np.abs(jobs[0]().to_numpy().T - jobs[1](exact=True)).max()
+        ours, theirs = seconds(jobs[0], 10), seconds(jobs[1])
+        rows.append(
+            [f"{nvr:g}", str(gaps), f"{ours:.4f}", f"{theirs:.3f}", f"{theirs / ours:.0f}", f"{difference:.0e}"]
+        )
+    header = [f"IRW with standard errors on {length:,} points, NVR", "Gaps", "statewise, s", "statsmodels, s"]
+    show([*header, "Times faster (target 20)", "Largest difference (target 1e-6)"], rows)
 
 
 def scaling(longest: int) -> None:
@@ -137,10 +145,13 @@ def scaling(longest: int) -> None:
     for length in (longest // 100, longest // 10, longest):
         row = [f"{length:,}"]
         for generate, formula, _ in (EQUATIONS[4], EQUATIONS[5]):
-            taken = seconds(partial(sw.ESDP(formula, "kalman").fit, generate(length, 0)), 2)
+            taken = seconds(partial(sw.ESDP(formula, "kalman", refine=False).fit, generate(length, 0)), 2)
             row += [f"{taken:.3f}", f"{1e9 * taken / (length * np.log2(length)):.0f}"]
         rows.append(row)
-    show(["Kalman fit, rows", "One state, s", "ns per N log₂ N", "Two states, s", "ns per N log₂ N"], rows)
+    show(
+        ["Kalman fit without refinement, rows", "One state, s", "ns per N log₂ N", "Two states, s", "ns per N log₂ N"],
+        rows,
+    )
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 import statewise as sw
 from statewise.esdp.kalman.neighbours import nearest
 from statewise.esdp.kalman.path import path_through
+from statewise.esdp.kalman.steady import walk_in_time
 
 
 def noisy_wave(rows=120):
@@ -21,6 +22,20 @@ def test_irw_agrees_with_a_dense_solve_through_gaps(dense, order):
     smooth = sw.irw(values, 0.01, order=order)
     np.testing.assert_allclose(smooth["estimate"], levels, atol=1e-7)
     np.testing.assert_allclose(smooth["standard error"], errors, atol=1e-7)
+
+
+@pytest.mark.parametrize("slope", [0, 1e4])
+@pytest.mark.parametrize("nvr", [0, 1e-3, 1.0, 1e4])
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_a_long_series_gets_the_result_of_the_full_recursion(order, nvr, slope):
+    values = 1000 + noisy_wave(50_000) + slope * np.arange(50_000)
+    values[np.r_[:3, 9000, 9300:9700, 30_000]] = np.nan
+    seen = np.isfinite(values)
+    levels, variances, filtered = walk_in_time(seen, order).smooth(np.nan_to_num(values), np.array([nvr], float))
+    smooth = sw.irw(values, nvr, order=order)
+    np.testing.assert_allclose(smooth["estimate"], levels[:, 0], rtol=1e-9)
+    noise = filtered.squares / (seen.sum() - order - 1)
+    np.testing.assert_allclose(smooth["standard error"] ** 2, noise * variances[:, 0], rtol=1e-7)
 
 
 def test_irw_agrees_with_statsmodels_on_the_likeliest_nvr():

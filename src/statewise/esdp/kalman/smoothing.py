@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from statewise.compute import Array
 from statewise.esdp.kalman.options import LARGEST_NVR, ratio, whole
-from statewise.esdp.kalman.path import chain
-from statewise.esdp.kalman.recursion import Walk
+from statewise.esdp.kalman.steady import smooth_in_time, walk_in_time
 from statewise.esdp.kalman.tuning import best_nvr, log_likelihood
 from statewise.evaluation import Length, steps_in
 from statewise.evaluation.rows import NEVER_NEGATIVE
@@ -99,14 +98,14 @@ def _halving(period: float, order: int) -> float:
 def _smoothed(values: Array, nvr: float | None, order: int) -> tuple[Array, Array, float, float]:
     """Levels, their standard errors, the NVR, and the standard deviation of the noise."""
     seen = np.isfinite(values)
-    walk, freedom = Walk(*chain(np.ones(len(values) - 1)), seen[:, None].astype(float), order), seen.sum() - order - 1
-    values = np.where(seen, values, 0.0)
+    values, freedom = np.where(seen, values, 0.0), seen.sum() - order - 1
     if nvr is None:
+        walk = walk_in_time(seen, order)
         nvr = best_nvr(lambda trial: -log_likelihood(*walk.filter(values, np.array([trial]))[1:], freedom), walk)
-    levels, variances, filtered = walk.smooth(values, np.array([nvr]))
-    noise = filtered.squares / max(freedom, 1)
+    levels, variances, squares = smooth_in_time(values, seen, nvr, order)
+    noise = squares / max(freedom, 1)
     variances *= noise
-    return levels[:, 0], np.sqrt(variances, out=variances)[:, 0], nvr, float(np.sqrt(noise))
+    return levels, np.sqrt(variances, out=variances), nvr, float(np.sqrt(noise))
 
 
 def _checked(table: pd.DataFrame, names: list[str]) -> dict[str, Array]:

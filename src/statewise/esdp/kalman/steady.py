@@ -1,0 +1,73 @@
+"""A short cut for long series in time. Far from any gap or end, the smoother is one fixed moving average."""
+
+import numpy as np
+
+from statewise.compute import Array
+from statewise.esdp.kalman.path import chain
+from statewise.esdp.kalman.recursion import Walk
+
+_NEGLIGIBLE = 1e-14
+_PRECISE = 1e-6  # a smaller share of the sum of squares would be lost in rounding
+
+
+def walk_in_time(seen: Array, order: int) -> Walk:
+    """A walk over equal steps, observed at those that are `seen`."""
+    return Walk(*chain(np.ones(len(seen) - 1)), seen[:, None].astype(float), order)
+
+
+def smooth_in_time(values: Array, seen: Array, nvr: float, order: int) -> tuple[Array, Array, float]:
+    """Levels, their variances over the noise's, and the sum of squared innovations. Unseen values are zero."""
+    weights = _weights(nvr, order, len(values) // 40)
+    if weights is None:
+        return _recursion(values, seen, nvr, order)
+    reach, edges = len(weights) // 2, np.r_[0, np.flatnonzero(~seen), len(values) - 1]
+    stretch = _near(edges, 2 * reach, len(values))
+    if 2 * len(stretch) > len(values):
+        return _recursion(values, seen, nvr, order)
+    mean = values.sum() / seen.sum()
+    centred = np.where(seen, values - mean, 0.0)
+    levels, variances = _averaged(centred, weights), np.full(len(values), weights[reach])
+    # The stretches near edges are run end to end. Their false joins are out of reach of the steps that are kept.
+    kept = _near(edges, reach, len(values))
+    exact, places = _recursion(centred[stretch], seen[stretch], nvr, order), stretch.searchsorted(kept)
+    levels[kept], variances[kept] = exact[0][places], exact[1][places]
+    squares = float(centred @ (centred - levels))
+    if squares < _PRECISE * (centred @ centred):
+        return _recursion(values, seen, nvr, order)
+    levels += mean
+    return levels, variances, squares
+
+
+def _recursion(values: Array, seen: Array, nvr: float, order: int) -> tuple[Array, Array, float]:
+    levels, variances, filtered = walk_in_time(seen, order).smooth(values, np.array([nvr]))
+    return levels[:, 0], variances[:, 0], filtered.squares
+
+
+def _weights(nvr: float, order: int, longest: int) -> Array | None:
+    """The smoother's response to one spike, if that dies out within `longest` steps."""
+    reach = 64
+    while reach <= longest:
+        spike = 1.0 * (np.arange(-2 * reach, 2 * reach + 1) == 0)
+        response = _recursion(spike, np.ones(len(spike), bool), nvr, order)[0]
+        if np.abs(response[:reach]).max() < _NEGLIGIBLE * response[2 * reach]:
+            return response[reach:-reach]
+        reach *= 2
+    return None
+
+
+def _near(edges: Array, reach: int, length: int) -> Array:
+    """The steps within `reach` of any of these sorted ones."""
+    breaks = np.flatnonzero(np.diff(edges) > 2 * reach)
+    spans = zip(edges[np.r_[0, breaks + 1]], edges[np.r_[breaks, -1]], strict=True)
+    return np.concatenate([np.arange(max(first - reach, 0), min(last + reach + 1, length)) for first, last in spans])
+
+
+def _averaged(values: Array, weights: Array) -> Array:
+    """A centred moving average, by FFT in overlapping blocks. SciPy's would take longer to import than to run."""
+    overlap = len(weights) - 1
+    size = 8 * overlap
+    padded = np.pad(values, (overlap // 2, size))
+    blocks = np.lib.stride_tricks.sliding_window_view(padded, size)[:: size - overlap]
+    spectra = np.fft.rfft(blocks)
+    spectra *= np.fft.rfft(weights, size)
+    return np.fft.irfft(spectra)[:, overlap:].ravel()[: len(values)]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import statewise as sw
 from statewise.compute import limit_threads
@@ -57,12 +58,22 @@ def test_only_the_parameter_that_drifts_is_found_to_move(system):
 
 
 @pytest.mark.parametrize("order", [0, 1])
-def test_steady_parameters_do_not_move(system, order):
-    found = sw.time_varying(system(lambda s: 0.7), "y ~ y[t-1] + u[t-1]", kalman=sw.Kalman(order=order))
+def test_steady_parameters_seldom_seem_to_move(system, order):
+    records = [system(lambda s: 0.7, seed=seed) for seed in range(10)]
+    found = [sw.time_varying(data, "y ~ y[t-1] + u[t-1]", kalman=sw.Kalman(order=order)) for data in records]
+    assert np.mean([list(one.moves.values()) for one in found]) <= 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_errors_that_persist_do_not_pass_for_movement(seed):
+    u, shocks = np.random.default_rng(seed).normal(size=(2, 800))
+    data = pd.DataFrame({"u": u, "y": lfilter([1], [1, -0.7], u + lfilter([0.3], [1, -0.8], shocks))})
+    found = sw.time_varying(data, "y ~ y[t-1] + u[t]")
     assert not any(found.moves.values())
+    np.testing.assert_allclose(found.table["median"], [0.7, 1], atol=0.04)
 
 
 def test_without_noise_in_the_walk_a_time_varying_model_is_least_squares(bell):
-    found = sw.time_varying(bell, "y ~ y[t-1] + u[t-1]", kalman=sw.Kalman(order=0, nvr=0), weighted=False)
+    found = sw.time_varying(bell, "y ~ y[t-1] + u[t-1]", kalman=sw.Kalman(order=0, nvr=0), noise="white")
     expected = np.linalg.lstsq(bell[["y", "u"]][:-1], bell["y"][1:])[0]
     np.testing.assert_allclose(found.parameters, np.tile(expected, (len(bell), 1)), atol=1e-9)

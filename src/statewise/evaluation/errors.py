@@ -106,17 +106,19 @@ class ErrorModel:
     ) -> tuple[Array, Array, dict[str, Array]]:
         """Put errors on simulations laid out as step by (1 + members), with the central run first.
 
+        The central run may also come alone, and then serves every member.
         Returns the mean, the members and the new memory. Observations move the mean by what they tell of the error.
         """
         scores = None if observed is None else self.scores(observed[:, None], runs)
         errors, memory = self.persistence.advance(memory, draws, rows.position, len(rows), scores, rows.horizon)
         mean, informed = runs[:, 0].copy(), errors.expected != 0
+        traces = runs if runs.shape[1] == 1 and draws.members else runs[:, 1:]
         if informed.any():
             central = runs[informed, :1]
             given = errors.expected[informed, None] + errors.spread[informed, None] * _NODES
             mean[informed] += np.mean(self.values(central, given) - self.values(central, _NODES), axis=1)
             mean = mean if self.transform.floor is None else np.maximum(mean, self.transform.floor)
-        return mean, self.values(runs[:, 1:], errors.members) if draws.noise else runs[:, 1:], memory
+        return mean, self.values(traces, errors.members) if draws.noise else traces, memory
 
     def describe(self) -> str:
         """The model in a line."""

@@ -94,6 +94,7 @@ class Training:
 
     signature: Signature
     records: tuple[Rows, ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def targets(self) -> list[Array]:
@@ -163,7 +164,9 @@ def training(
         missing = {name: sum(int(frame[name].isna().sum()) for frame in frames) for name in inputs}
         named = ", ".join(f"{name} at {count:,} steps" for name, count in missing.items() if count)
         message = f"Forcing is missing ({named}). With the time to settle, {unsettled:,} steps are left out."
-        warnings.warn(message, StatewiseWarning, stacklevel=3)
+        if not frames[0].attrs.get("gaps reported"):
+            warnings.warn(message, StatewiseWarning, stacklevel=3)
+        return Training(signature, records, (message,))
     return Training(signature, records)
 
 

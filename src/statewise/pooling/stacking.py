@@ -1,21 +1,22 @@
-"""Weights for models, from their predictions of steps that they were not fitted on."""
+"""Weights for models, from their predictions of steps that they were not fitted on.
+
+Predictions are laid out as member by step, and steps at which `observed` is NaN are passed over.
+"""
 
 import numpy as np
-from scipy.optimize import nnls
 
 from statewise.compute import Array
 from statewise.evaluation.scores import nse
 
 
-def stack(observed: Array, predicted: Array, shrinkage: float) -> Array:
-    """Weights that sum to 1 and minimise the squared error of predictions laid out as member by step.
+def stack(observed: Array, predicted: Array) -> Array:
+    """The weights, none negative and summing to 1, that minimise the squared error."""
+    from scipy.optimize import nnls
 
-    Errors persist, so a record tells little about weights. `shrinkage` is the share that is divided equally.
-    """
-    errors = (predicted - observed) / (np.abs(observed).max() or 1)
+    errors = (predicted - observed)[:, np.isfinite(observed)] / (np.nanmax(np.abs(observed)) or 1)
     errors /= np.sqrt(np.sum(errors**2, axis=1).min()) or 1
-    weights = nnls(np.vstack([errors.T, np.ones(len(errors))]), np.r_[np.zeros(len(observed)), 1])[0]
-    return (1 - shrinkage) * weights / weights.sum() + shrinkage / len(weights)
+    weights = nnls(np.vstack([errors.T, np.ones(len(errors))]), np.r_[np.zeros(errors.shape[1]), 1])[0]
+    return weights / weights.sum()
 
 
 def contributions(names: list[str], observed: Array, predicted: Array, weights: Array) -> dict[str, dict[str, float]]:
@@ -23,6 +24,9 @@ def contributions(names: list[str], observed: Array, predicted: Array, weights: 
     together, table = nse(observed, weights @ predicted), {}
     for number, name in enumerate(names):
         others = np.where(np.arange(len(names)) == number, 0, weights)
-        added = together - nse(observed, others @ predicted / others.sum()) if others.sum() else np.nan
-        table[name] = {"weight": float(weights[number]), "NSE alone": nse(observed, predicted[number]), "NSE added": added}
+        table[name] = {
+            "weight": float(weights[number]),
+            "NSE alone": nse(observed, predicted[number]),
+            "NSE added": together - nse(observed, others @ predicted / others.sum()) if others.sum() else np.nan,
+        }
     return table

@@ -1,57 +1,112 @@
-"""The members that the main job fits to a catchment, and how they are joined."""
+"""The members that the main job fits to a catchment, and the pool that joins them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
+from statewise.compute import Array
 from statewise.esdp.fit import ESDPFit
-from statewise.esdp.model import fit_formula
+from statewise.esdp.identification import search
+from statewise.esdp.model import fit_formula, tailored
+from statewise.esdp.problem import Problem, Settings, gather
 from statewise.esdp.ranking import Identification
 from statewise.evaluation import Fit, Training, training
-from statewise.evaluation.errors import BoxCox, ErrorModel
 from statewise.evaluation.guard import Guard
 from statewise.hme import HME
 from statewise.pooling import Pool
-from statewise.pooling.stacking import contributions, stack
-from statewise.states import definitions, parse
-from statewise.workflow.members import Frames, Member
-from statewise.workflow.spaces import catchment_plan
+from statewise.states import Expression
+from statewise.workflow.members import Frames, Member, Plan
+from statewise.workflow.spaces import ON_RAIN, ON_STORES, Vocabulary
 from statewise.workflow.stores import size_stores
 
+Guarded = TypeVar("Guarded", ESDPFit, Pool)
 
-def catchment_members(records: Training, states: Sequence[str], dated: bool, seed: int) -> list[Member]:
-    signature = records.signature
-    warmup = signature.warmup
+_PRIOR_WEIGHTS = {"HME": 2, "ESDP": 1, "ESDP on stores": 2, "ESDP on rain": 2, "GR4J": 1}
+_SHORT = 150  # usable steps, below which only a small ESDP model can be fitted
 
-    def search(frames: Frames, _: Any = None) -> Identification:
-        own = training(frames, "flow", signature.inputs, warmup=warmup)
-        stores = size_stores(own)
-        found = catchment_plan(signature, stores, states, dated).search(frames, warmup, None)
-        water = parse("water", definitions(stores.where(signature.inputs)))
-        guard = Guard.fit(water, own, lambda guard: replace(found.best, guard=guard))
-        return replace(found, best=replace(found.best, guard=guard))
 
-    def again(frames: Frames, found: Identification) -> ESDPFit:
-        from statewise.esdp.problem import Settings
-        settings = Settings(refine=True, ranks=(5, 12, 0), longest_growth=max(round(7 / signature.days), 1))
-        return replace(fit_formula(found.best.equation.formula, frames, settings, warmup), guard=found.best.guard)
+@dataclass(frozen=True)
+class Catchment(Plan):
+    """ESDP models, and with PET a mixture of experts and GR4J as well."""
 
-    def conceptual(name: str, model: HME, sample: bool) -> Member:
+    records: Training
+    states: Sequence[str]
+    dated: bool
+    seed: int
+
+    def members(self) -> list[Member]:
+        members = [self._searched()]
+        if not self._is_short:
+            members += [
+                self._fixed("ESDP on stores", ON_STORES, (4, 3, 0)),
+                self._fixed("ESDP on rain", ON_RAIN, (5, 8, 0)),
+            ]
+            if "pet" in self.records.signature.inputs:
+                mixture, single = (
+                    self._experts("HME", HME(), True),
+                    self._experts("GR4J", HME("gr4j", snow="auto"), False),
+                )
+                members = [mixture, *members, single]  # the longest job goes first
+        return members
+
+    def notes(self) -> list[str]:
+        if "pet" not in self.records.signature.inputs:
+            way = "a latitude, so that it is computed from the temperature"
+            way = way if "temp" in self.records.signature.inputs else "PET, or temperature and a latitude"
+            return [f"ESDP was fitted alone: conceptual experts need PET, and the record has none. Give {way}."]
+        return ["ESDP was fitted alone: the record is too short for conceptual experts."] * self._is_short
+
+    def join(self, fits: dict[str, Fit], observed: Array, unseen: Array, frames: Frames) -> Fit:
+        pool = Pool.fit(fits, observed, unseen, np.array([_PRIOR_WEIGHTS[name] for name in fits]))
+        return self._guarded(pool, fits["ESDP"].guard.water, frames)  # type: ignore[attr-defined]
+
+    @property
+    def _is_short(self) -> bool:
+        return bool(np.isfinite(np.concatenate(self.records.targets)).sum() < _SHORT)
+
+    def _searched(self) -> Member:
+        settings = self._settings((5, 12, 0))
+
+        def first(frames: Frames, _: Any = None) -> Identification:
+            words = self._vocabulary(frames)
+            space = words.space(self.states, short=self._is_short)
+            records = gather(frames, "flow", (*space.regressors, *space.states), self.records.signature.warmup)
+            found = search(space, Problem(records, space.regressors, space.states, settings))
+            best = tailored(found.best, frames, self.records.signature.warmup)
+            return replace(found, best=self._guarded(best, words.named["water"], frames))
+
+        return Member("ESDP", first, lambda frames, found: self._again(frames, found.best, settings), first)
+
+    def _fixed(self, name: str, structure: dict[str, str], ranks: tuple[int, int, int]) -> Member:
+        settings = self._settings(ranks)
+
+        def first(frames: Frames, _: Any = None) -> Fit:
+            words = self._vocabulary(frames)
+            fit = fit_formula(words.formula(structure), frames, settings, self.records.signature.warmup)
+            return self._guarded(replace(fit, linear=()), words.named["water"], frames)
+
+        return Member(name, first, lambda frames, fit: self._again(frames, fit, settings), first)
+
+    def _experts(self, name: str, model: HME, sampled: bool) -> Member:
         def fit(frames: Frames, start: Any = None, sample: bool = False) -> Fit:
-            return model.fit(frames, rng=seed, warmup=warmup, start=start, sample=sample)
+            return model.fit(frames, rng=self.seed, warmup=self.records.signature.warmup, start=start, sample=sample)
 
-        return Member(name, fit, fit, lambda frames, start: fit(frames, start, sample))
+        return Member(name, fit, fit, lambda frames, start: fit(frames, start, sampled))
 
-    esdp = Member("ESDP", search, again, search)
-    if "pet" not in signature.inputs:
-        return [esdp]
-    return [conceptual("HME", HME(), True), esdp, conceptual("GR4J", HME("gr4j", snow="auto"), False)]
+    def _again(self, frames: Frames, fit: ESDPFit, settings: Settings) -> Fit:
+        return replace(fit_formula(fit.equation.formula, frames, settings, fit.signature.warmup), guard=fit.guard)
 
+    def _guarded(self, fit: Guarded, water: Expression, frames: Frames) -> Guarded:
+        guard = Guard.fit(water, self._training(frames), lambda guard: replace(fit, guard=guard))
+        return replace(fit, guard=guard)
 
-def pooled(fits: dict[str, Fit], observed: Any, unseen: Any, records: Training) -> Fit:
-    seen = np.isfinite(observed)
-    weights = stack(observed[seen], unseen[:, seen], 0.5)
-    errors = ErrorModel.fit(observed, weights @ unseen, orders=((2, 1),), transform=BoxCox(0.3, 0.01 * np.nanmean(observed), 0.0), gaussian=False)
-    return Pool(fits, contributions(list(fits), observed[seen], unseen[:, seen], weights), errors)
+    def _vocabulary(self, frames: Frames) -> Vocabulary:
+        return Vocabulary(self.records.signature, size_stores(self._training(frames)), self.dated)
+
+    def _training(self, frames: Frames) -> Training:
+        return training(frames, "flow", self.records.signature.inputs, warmup=self.records.signature.warmup)
+
+    def _settings(self, ranks: tuple[int, int, int]) -> Settings:
+        return Settings(refine=True, ranks=ranks, longest_growth=max(round(7 / self.records.signature.days), 1))

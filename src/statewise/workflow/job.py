@@ -2,23 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from statewise.compute import Progress, serial_blas
-from statewise.esdp.identification import expressions
-from statewise.evaluation import Data, Length, Seed, frames_of, seed_of, step_in, training
+from statewise.evaluation import Data, Length, Seed, joined, seed_of
 from statewise.exceptions import StatewiseError, StatewiseWarning
-from statewise.records import Recipe, prepare
-from statewise.workflow.catchment import catchment_members, pooled
-from statewise.workflow.members import fit_of, try_members
-from statewise.workflow.spaces import WEATHER
-from statewise.workflow.splits import Period, Split, blanked, scaled_warmup, within
+from statewise.records import Recipe
+from statewise.workflow.catchment import Catchment
+from statewise.workflow.intake import take_in
+from statewise.workflow.members import Plan, fit_of, try_members
+from statewise.workflow.splits import Period, Split
 from statewise.workflow.study import Study
-from statewise.workflow.system import system_members
+from statewise.workflow.system import System
 
 
 def run(
@@ -35,32 +32,74 @@ def run(
     rng: Seed = None,
     progress: Progress | None = None,
 ) -> Study:
-    """Find, fit and validate a model of a record."""
-    seed = seed_of(rng)
-    is_catchment = output in (None, "flow") and inputs is None and transform is None
-    output = output or "flow"
-    frames = frames_of(prepare(*frames_of(data), latitude=latitude, output=None if is_catchment else output))
-    for period in exclude:
-        frames = [blanked(frame, output, within(frame, period, "exclude")) for frame in frames]
-    columns = [name for name in frames[0] if all(name in frame for frame in frames)]
-    inputs = [name for name in WEATHER if name in columns] if is_catchment else list(inputs or ())
-    read = [name for part in expressions([*inputs, *states], {}, set(columns)) for name in part.columns if name != output]
-    step = step_in(frames)
-    year = round(pd.Timedelta(days=365) / step) if step else 365
-    if warmup is None:
-        warmup = scaled_warmup(frames, output, *((year, 0.2) if is_catchment else (200, 0.05)))
-    records = training(frames, output, list(dict.fromkeys(read)), warmup=warmup)
-    split, dated = Split.of(frames, records, test), step is not None
-    members = catchment_members(records, states, dated, seed) if is_catchment else system_members(records, inputs, states, dated, transform)
+    """Find a model of a record, score it on steps that it has not seen, and fit it again to the whole record.
+
+    Parameters
+    ----------
+    data
+        A table as from `read` or `prepare`, or a list of separate records. A catchment's has `rain` and `flow`, and
+        perhaps `pet`, `temp` and `radiation`.
+    output, inputs
+        The columns of any other system, which gets ESDP alone.
+    states
+        Columns or expressions to try as states, besides those that are built here. No other column is read.
+    transform
+        "log" models the log of the output. Results come back in its own units.
+    warmup
+        Steps at the start that are neither fitted nor scored. By default up to a year where rain is an input.
+    test
+        What to hold out: a share of the usable steps (a quarter by default) or a length, both at the end of the
+        record, or a period such as "2001-01-01/2004-12-31".
+    exclude
+        Periods whose output is neither fitted nor scored.
+    latitude
+        In degrees north. With it, absent PET is computed from temperature.
+    """
+    if transform not in (None, "log"):
+        raise StatewiseError(f"transform must be 'log' or None, not {transform!r}.")
+    options = {"output": output, "inputs": inputs, "states": states, "transform": transform, "warmup": warmup}
+    options |= {"test": test, "exclude": exclude, "latitude": latitude, "rng": (seed := seed_of(rng))}
+    given = ", ".join(f"{name}={value!r}" for name, value in options.items() if not (value is None or value == ()))
+    inputs, states, exclude = ([part] if isinstance(part, str) else part for part in (inputs, states, exclude))  # type: ignore[assignment]
+    taken = take_in(
+        data, output, inputs, states, log=bool(transform), warmup=warmup, exclude=exclude, latitude=latitude
+    )
+    records, split = taken.records, Split.of(taken.frames, taken.records, test)
+    plan: Plan = System(records, taken.inputs, states, taken.dated, bool(transform))
+    if taken.is_catchment:
+        plan = Catchment(records, states, taken.dated, seed)
+    progress = progress or (lambda line: None)
     with serial_blas():
-        tried = try_members(members, split, records, 3 * (len(members) > 1), progress or (lambda line: None))
-        observed, unseen = np.concatenate(records.targets), np.array([one.unseen for one in tried.values()])
-        trial, model = tried["ESDP"].trial, tried["ESDP"].final.best
-        if len(members) > 1:
-            trial = pooled({name: one.trial for name, one in tried.items()}, np.where(split.held_out, np.nan, observed), unseen, records)
-            model = pooled({name: fit_of(one.final) for name, one in tried.items()}, observed, unseen, records)
-        factor = Recipe.from_dict(frames[0].attrs["recipe"]).flow_factor if output == "flow" else 1.0
-        validation = trial.score(records.records, split.by_record(np.where(split.held_out, observed, np.nan)), factor=factor)
-    found = tried["ESDP"].final
-    ignored = tuple(name for name in columns if name not in (output, *read))
-    return Study(model, found.best, tried["HME"].final if "HME" in tried else None, found, trial, tuple(frames), tuple(split.by_record(split.held_out)), validation, seed, ignored, command=f"statewise.run(data, rng={seed})")
+        tried, failures = try_members(plan.members(), split, records, progress)
+        progress("weighing the members and scoring the held-out steps")
+        observed = np.concatenate(records.targets)
+        unseen = np.array([joined(split.by_record(one.unseen)) for one in tried.values()])
+        # The trial is weighed on the blocks alone, so that nothing about it has seen the held-out steps.
+        before = joined(split.by_record(np.where(split.held_out, np.nan, observed)))
+        trial = plan.join(
+            {name: fit_of(one.trial) for name, one in tried.items()}, before, unseen, split.without(split.held_out)
+        )
+        model = plan.join(
+            {name: fit_of(one.final) for name, one in tried.items()}, joined(records.targets), unseen, split.frames
+        )
+        factor = Recipe.from_dict(taken.frames[0].attrs["recipe"]).flow_factor if split.output == "flow" else 1.0
+        validation = trial.score(
+            records.records, split.by_record(np.where(split.held_out, observed, np.nan)), factor=factor
+        )
+    for note in (notes := [*plan.notes(), *failures]):
+        warnings.warn(note, StatewiseWarning, stacklevel=2)
+    found = next((one.final for one in tried.values() if fit_of(one.final) is model), tried["ESDP"].final)
+    return Study(
+        model=model,
+        esdp=found.best,
+        hme=tried["HME"].final if "HME" in tried else None,
+        identification=found,
+        trial=trial,
+        data=taken.frames,
+        held_out=tuple(split.by_record(split.held_out)),
+        validation=validation,
+        seed=seed,
+        ignored=taken.ignored,
+        notes=(*taken.notes, *notes),
+        command=f"statewise.run(data, {given})",
+    )

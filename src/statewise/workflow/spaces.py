@@ -1,73 +1,105 @@
-"""The candidate structures that the main job searches, for a catchment and for any other system."""
+"""The ESDP structures that the main job tries on a catchment.
+
+Flow comes from its own past and from water that arrives by quick and slow paths. There is no constant baseline: the
+slow paths take its place, so that flow recedes when the rain stops.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-import pandas as pd
-
-from statewise.compute import Progress
-from statewise.esdp.identification import expressions, search
-from statewise.esdp.problem import Problem, Settings, gather
-from statewise.esdp.ranking import Identification
+from statewise.esdp.formula import Formula, Term
+from statewise.esdp.identification import expressions
 from statewise.esdp.space import Space
 from statewise.evaluation import Signature
-from statewise.states import definitions, parse, quote, refuse_leak
+from statewise.states import Expression, definitions, parse, refuse_leak
 from statewise.workflow.stores import Stores
 
-WEATHER = ("rain", "pet", "temp", "radiation")
-_SLOW_DAYS, _DEEP_DAYS = 20, 150
+# A search keeps only the dependences that the record proves. These keep every plausible one, shrunk by its evidence,
+# which predicts better. The first adjusts the conceptual stores, and the second works from the rain itself.
+ON_STORES = {
+    "flow[t-1]": "level subsoil",
+    "drainage[t]": "spring evaporation",
+    "drainage[t-1]": "wet_year",
+    "drainage[t-2]": "",
+    "surplus[t]": "storm wetness",
+    "surplus[t-1]": "storm wetness",
+    "surplus[t-2]": "storm",
+    "water[t]": "topsoil storm",
+    "water[t-1]": "topsoil storm",
+    "slow[t]": "spring evaporation",
+    "deep[t]": "spring evaporation",
+}
+ON_RAIN = {
+    "flow[t-1]": "level",
+    "water[t]": "wetness topsoil storm",
+    "water[t-1]": "wetness topsoil storm",
+    "water[t-2]": "wetness storm",
+    "surplus[t]": "spring evaporation",
+    "slow[t]": "spring evaporation",
+    "deep[t]": "spring evaporation",
+}
+_ORDERS = {"drainage": 3, "surplus": 3, "water": 2, "slow": 1, "deep": 1}
+_FEW_ORDERS = {"drainage": 1, "surplus": 2, "slow": 1}
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A space to search, and how its candidates are estimated."""
+class Vocabulary:
+    """The named series and states of one catchment."""
 
-    space: Space
-    settings: Settings
+    signature: Signature
+    stores: Stores
+    dated: bool
 
-    def search(self, frames: Sequence[pd.DataFrame], warmup: int, progress: Progress | None) -> Identification:
-        space = self.space
-        records = gather(frames, space.output.label, (*space.regressors, *space.states), warmup)
-        return search(space, Problem(records, space.regressors, space.states, self.settings), progress=progress)
+    @cached_property
+    def named(self) -> dict[str, Expression]:
+        paths = {name: f"route(surplus, {self._steps(days)})" for name, days in self.stores.paths.items()}
+        return definitions(self.stores.where(self.signature.inputs) | paths | self._states)
 
+    def space(self, extra: Sequence[str], *, short: bool) -> Space:
+        """What the search looks through. A `short` record gets fewer terms."""
+        columns, offered = self.signature.inputs, list(self._states)
+        offered += ["snow"] * bool(self.stores.snow) + ["radiation"] * ("radiation" in columns)
+        if self.signature.days < 1:
+            offered += [name for name in ("rain", "pet", "temp") if name in columns]
+            offered += ["daytime(12)", "daytime(6)"] * self.dated
+        states = [*(parse(text, self.named) for text in offered), *expressions(extra, {}, set(columns))]
+        for state in states:
+            refuse_leak(state, ["flow"])
+        orders = _FEW_ORDERS if short else _ORDERS
+        inputs = [parse(name, self.named) for name in orders]
+        return Space(
+            "flow", inputs, list(dict.fromkeys(states)), 1, orders, dict.fromkeys(orders, 0), 1, constant=False
+        )
 
-def catchment_plan(
-    signature: Signature, stores: Stores, extra: Sequence[str], dated: bool, max_states: int = 1
-) -> Plan:
-    """Flow from its own past and from water that arrives by quick and slow paths.
+    def formula(self, structure: dict[str, str]) -> Formula:
+        """A fixed structure, with those of its states that this record has."""
 
-    There is no constant baseline. The slow paths take its place, so that flow recedes when the rain stops.
-    """
-    columns, days = signature.inputs, signature.days
+        def term(regressor: str, states: str) -> Term:
+            names = [name if name in self._states else "winter" for name in states.split()]
+            known = [parse(f"{name}[t]", self.named) for name in dict.fromkeys(names) if name in self._states]
+            return Term(parse(regressor, self.named), tuple(known))
 
-    def steps(length: float) -> str:
-        return f'"{length:g}D"' if signature.step is not None else f"{length:g}"
+        return Formula("flow", tuple(term(*entry) for entry in structure.items()))
 
-    states = {
-        "topsoil": f"soil(water, demand, {stores.capacity / 4:.0f})[t-1]",
-        "wetness": f"soil(water, demand, {stores.capacity:.0f})[t-1]",
-        "subsoil": f"soil(water, demand, {stores.capacity * 4:.0f})[t-1]",
-        "storm": f"sqrt(route(water, {steps(2 * days**0.5)}))",
-        "wet_week": f"sqrt(route(surplus, {steps(5)}))",
-        "wet_month": "sqrt(slow)",
-        "wet_year": "sqrt(deep)",
-        "level": "sqrt(maximum(flow[t-1], 0))",
-    }
-    states |= {"evaporation": f"ema(pet, {steps(15)})"} if "pet" in columns else {}
-    states |= {"warmth": f"ema(temp, {steps(5)})"} if "temp" in columns else {}
-    states |= {"spring": "season(105)"} | ({} if "pet" in columns else {"winter": "season(15)"}) if dated else {}
-    where = stores.where(columns) | {
-        "slow": f"route(surplus, {steps(_SLOW_DAYS)})",
-        "deep": f"route(surplus, {steps(_DEEP_DAYS)})",
-    }
-    offered = [*states, *(["snow"] if stores.snow else []), *(["radiation"] if "radiation" in columns else [])]
-    if days < 1:
-        offered += [name for name in ("rain", "pet", "temp") if name in columns] + ["daytime(12)", "daytime(6)"] * dated
-    orders = {"drainage": 3, "surplus": 3, "water": 2, "slow": 1, "deep": 1}
-    named = definitions(where | states)
-    candidates = [*(parse(text, named) for text in offered), *expressions(extra, {}, set(columns))]
-    for candidate in candidates:
-        refuse_leak(candidate, ["flow"])
-    inputs = [parse(name, named) for name in orders]
-    space = Space("flow", inputs, candidates, 1, orders, dict.fromkeys(orders, 0), max_states, constant=False)
-    return Plan(space, Settings(refine=True, ranks=(5, 12, 0), longest_growth=max(round(7 / days), 1)))
+    @cached_property
+    def _states(self) -> dict[str, str]:
+        columns, capacity = self.signature.inputs, self.stores.capacity
+        states = {
+            "topsoil": f"soil(water, demand, {capacity / 4:.0f})[t-1]",
+            "wetness": f"soil(water, demand, {capacity:.0f})[t-1]",
+            "subsoil": f"soil(water, demand, {capacity * 4:.0f})[t-1]",
+            "storm": f"sqrt(route(water, {self._steps(2 * self.signature.days**0.5)}))",
+            "wet_week": f"sqrt(route(surplus, {self._steps(5)}))",
+            "wet_month": "sqrt(slow)",
+            "wet_year": "sqrt(deep)",
+            "level": "sqrt(maximum(flow[t-1], 0))",
+        }
+        states |= {"evaporation": f"ema(pet, {self._steps(15)})"} if "pet" in columns else {}
+        states |= {"warmth": f"ema(temp, {self._steps(5)})"} if "temp" in columns else {}
+        if self.dated and self.stores.seasons:
+            states |= {"spring": "season(105)"} | ({} if "pet" in columns else {"winter": "season(15)"})
+        return states
+
+    def _steps(self, days: float) -> str:
+        return f'"{days:.3g}D"' if self.signature.step is not None else f"{days:.3g}"

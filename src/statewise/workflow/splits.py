@@ -48,6 +48,9 @@ class Split:
                 f"test={test!r} holds out {held_out.sum():,} of the {count:,} usable steps. It must take at least "
                 f'{_LEAST_HELD_OUT} and leave {_LEAST_FITTED}. Give a share, a length, or a period "START/END".'
             )
+        frames = [frame.copy(deep=False) for frame in frames]
+        for frame in frames:
+            frame.attrs["gaps reported"] = True
         return cls(tuple(frames), records.signature.output, usable, held_out)
 
     def blocks(self, count: int) -> list[Array]:

@@ -13,7 +13,6 @@ from statewise.compute import Array
 from statewise.evaluation import Training
 from statewise.states import Program, definitions, parse
 
-_RESERVOIRS = (20, 150)  # days
 _LEAST_SNOW = 0.02  # share of the precipitation
 
 
@@ -29,6 +28,18 @@ class Stores:
     routing: float = 80.0
     snow: tuple[float, float, float, float] | None = None
     """Offset of the temperature, melt rate, depth of full cover, and spread of the temperature."""
+    span: float = 3650.0
+    """The days that the record covers, which limit how slow a path it can tell from a constant."""
+
+    @property
+    def paths(self) -> dict[str, float]:
+        """The time constants, in days, of the reservoirs that feed the baseflow."""
+        return {"slow": min(20, self.span / 25), "deep": min(150, self.span / 6)}
+
+    @property
+    def seasons(self) -> bool:
+        """Whether the record is long enough to tell the season from the passing of time."""
+        return self.span > 500
 
     def where(self, columns: tuple[str, ...]) -> dict[str, str]:
         """Definitions of `water`, which reaches the ground, `demand` for it, and the `surplus` that the soil sheds."""
@@ -53,7 +64,8 @@ def size_stores(records: Training) -> Stores:
     seen = np.isfinite(flow)
     weights = (flow[seen] + 0.5 * flow[seen].mean() + 1e-9) ** -0.25
     paths = [f"{series}[t-{lag}]" for series in ("surplus", "drainage") for lag in range(3)]
-    paths += [f"route(surplus, {days / signature.days:.4g})" for days in _RESERVOIRS]
+    first = replace(_first_guess(records), span=max(map(len, records.records)) * signature.days)
+    paths += [f"route(surplus, {days / signature.days:.4g})" for days in first.paths.values()]
 
     def misfit(stores: Stores) -> float:
         named = definitions(stores.where(signature.inputs))
@@ -65,11 +77,10 @@ def size_stores(records: Training) -> Stores:
         gains = nnls(root.T, np.linalg.solve(root, design @ (weights * flow[seen])))[0]
         return float(np.log(np.mean((weights * flow[seen] - gains @ design) ** 2) + 1e-300))
 
-    first = _first_guess(records)
-
     def stores_at(free: Array) -> Stores:
         typical = (300, first.evaporation, 0.5 * signature.days**-0.6, 80 * signature.days**-0.25)
-        stores = Stores(*(typical * np.exp(free[:4])).tolist())
+        capacity, evaporation, travel, routing = map(float, np.exp(free[:4]) * typical)
+        stores = Stores(capacity, evaporation, travel, routing, span=first.span)
         if first.snow is None:
             return stores
         return replace(

@@ -1,6 +1,7 @@
 """The result of the main job, and the files that it leaves."""
 
 import json
+from contextlib import ExitStack
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -26,14 +27,19 @@ class Study(Outcome):
         write_report(self, path)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write model.nc, esdp.nc, hme.nc, report.html and, last, summary.json."""
-        folder = Path(folder)
-        for name, fit in {"model": self.model, "esdp": self.esdp, "hme": self.hme}.items():
-            if fit is not None:
-                fit.save(folder / f"{name}.nc")
-        self.report(folder / "report.html")
-        with atomic(folder / "summary.json") as temporary:
-            temporary.write_text(json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        """Write report.html, summary.json and the model files. None replaces an earlier one until all are complete."""
+        with ExitStack() as pending:
+
+            def staged(name: str) -> Path:
+                return pending.enter_context(atomic(Path(folder, name)))
+
+            staged("summary.json").write_text(json.dumps(self.to_dict(), indent=2) + "\n", encoding="utf-8")
+            for name, fit in {"model.nc": self.model, "esdp.nc": self.esdp, "hme.nc": self.hme}.items():
+                if fit is not None:
+                    fit.save(staged(name))
+            self.report(staged("report.html"))
+        if self.hme is None:
+            Path(folder, "hme.nc").unlink(missing_ok=True)  # an earlier run's would pass for this one's
 
     def summary(self) -> Summary:
         facts = {"ESDP": self.esdp.formula, "held out": ", ".join(" to ".join(ends) for ends in self._periods())}

@@ -19,29 +19,34 @@ from statewise.exceptions import StatewiseError
 Where: TypeAlias = Axes | Sequence[Axes] | Array | None
 """The user's axes: one for each panel, or one that is divided among them. None makes a new figure."""
 
-INK, GREY, FAINT = "#1c2733", "#66727f", "#e3e8ed"
+INK, GREY = "#1c2733", "#66727f"
 BLUE, ORANGE, RAIN = "#1668b3", "#d9730d", "#5aa9b8"
 COLOURS = (BLUE, ORANGE, "#2a9471", "#9a5bb5", "#c2415c", "#8a7a2e", GREY)
 TEXT: dict[str, Any] = {"fontsize": 8.5, "color": INK, "parse_math": False, "usetex": False}
 """For any text that may hold a user's names, in which a dollar sign or an underscore is not mathematics."""
 
 WIDTH = 9.0
+_LEGEND: dict[str, Any] = {"loc": "upper left", "fontsize": 8, "facecolor": "white", "edgecolor": "none"}
+_LEGEND |= {"handlelength": 1.4, "columnspacing": 1.2}
 
 
 class Picture(Figure):
     """A figure that shows in a notebook even though pyplot does not know of it."""
 
     def _repr_png_(self) -> bytes:
-        return png(self)
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
 
 
-def png(figure: Figure, dpi: int = 100) -> bytes:
+def png(figure: Figure, dpi: int) -> bytes:
     """The figure with a palette of 256 colours, which is quicker to write and a third of the size."""
     figure.set_dpi(dpi)
     canvas, file = FigureCanvasAgg(figure), io.BytesIO()
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png", compress_level=4)
+    image = image.quantize(method=Image.Quantize.FASTOCTREE)
+    image.putpalette([255 if level > 250 else level for level in image.getpalette() or ()])  # white had been dulled
+    image.save(file, "png", compress_level=4)
     return file.getvalue()
 
 
@@ -101,8 +106,7 @@ def short(text: str, width: int) -> str:
 
 def legend(ax: Axes, entries: dict[str, Any], **options: Any) -> None:
     """A legend of names and their artists."""
-    options = {"loc": "upper left", "fontsize": 8, "facecolor": "white", "edgecolor": "none"} | options
-    key = ax.legend(list(entries.values()), list(entries), handlelength=1.4, columnspacing=1.2, **options)
+    key = ax.legend(list(entries.values()), list(entries), **_LEGEND | options)
     key.set_in_layout(False)
     for text in key.get_texts():
         text.update(TEXT | {"fontsize": 8})

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from statewise.compute import Array
+from statewise.esdp import reading
 from statewise.report import floods, mechanism
 from statewise.report.draw.experts import gate_tables
 from statewise.report.outcome import Outcome
@@ -53,6 +54,21 @@ class Evidence:
     def outside(self) -> int:
         """How many held-out steps had a state beyond the range that the trial fit had seen."""
         return int(self.runs.trace()["outside"][self.runs.judged].sum())
+
+    @cached_property
+    def diverges(self) -> bool:
+        """Whether the free run's band leaves the limits of the pictures."""
+        trace, (low, high) = self.runs.trace(), self.runs.limits
+        return bool(trace["lower"].min() < low or trace["upper"].max() > high)
+
+    @cached_property
+    def mechanism(self) -> pd.DataFrame:
+        return reading.mechanism_table(self.outcome.esdp)
+
+    @property
+    def makes_water(self) -> bool:
+        """Whether the ESDP model's usual runoff coefficient is too far above 1 to be believed."""
+        return bool(self.mechanism["median"].get("runoff coefficient", 0) > 1.3)
 
     @cached_property
     def bias(self) -> float:

@@ -23,7 +23,8 @@ def events(runs: Runs, count: int = 8) -> pd.DataFrame:
     """The largest separate peaks among the judged steps, largest first. `first`, `at` and `last` are positions.
 
     An event runs from one rise time before its peak to two after it. The rise time is the lag at which the output's
-    autocorrelation falls to a half, kept between two steps and four days.
+    autocorrelation falls to a half, kept between two steps and four days. The simulated peak is sought within one
+    rise time, so that the next event is not taken for a late one.
     """
     record, trace, step = runs.timeline.record, runs.trace(), runs.timeline.step
     observed, mean = np.where(runs.judged, runs.observed, np.nan), trace["mean"].to_numpy()
@@ -40,7 +41,8 @@ def events(runs: Runs, count: int = 8) -> pd.DataFrame:
             continue
         near = np.arange(max(at - rise, 0), min(at + 2 * rise + 1, len(observed)))
         near = near[runs.judged[near] & (record[near] == record[at])]
-        top, lower, upper = near[np.argmax(mean[near])], *trace.loc[at, ["lower", "upper"]]
+        close = near[near <= at + rise]
+        top, lower, upper = close[np.argmax(mean[close])], trace["lower"][at], trace["upper"][at]
         rows.append(
             {"first": near[0], "at": at, "last": near[-1], "observed": observed[at], "simulated": mean[top]}
             | {"peak error": mean[top] / observed[at] - 1, "timing": top - at, "lower": lower, "upper": upper}
@@ -78,7 +80,7 @@ def annual_maxima(runs: Runs) -> Maxima | None:
     if len(whole) < 2:
         return None
     seen_most, mean, members = (
-        np.array([values[steps].max(axis=0) for _, steps in whole])
+        np.array([values[steps].max(axis=0) for _, steps in whole]).clip(*runs.limits)
         for values in (observed, runs.trace()["mean"].to_numpy(), runs.ensemble)
     )
     judged = np.array([runs.judged[steps[np.argmax(observed[steps])]] for _, steps in whole])

@@ -19,7 +19,9 @@ def hydrograph_data(evidence: Evidence) -> dict[str, Any]:
     runs, timeline = evidence.runs, evidence.timeline
     series = {"observed": runs.observed} | ({"driver": runs.column(runs.driver)} if runs.driver else {})
     for mode, horizon in ("free", 0), ("ahead", 1):
-        series |= {f"{mode} {part}": runs.trace(horizon)[part].to_numpy() for part in ("mean", "lower", "upper")}
+        series |= {
+            f"{mode} {part}": runs.trace(horizon)[part].clip(*runs.limits) for part in ("mean", "lower", "upper")
+        }
     block, dated = -(-len(timeline.times) // MOST_POINTS), timeline.times.dtype.kind == "M"
     times = (timeline.times - np.datetime64(0, "ms")) / np.timedelta64(1, "ms") if dated else timeline.times
     points = pd.DataFrame(series).groupby(np.arange(len(times)) // block).mean()

@@ -17,6 +17,7 @@ from statewise.pooling import Average
 from statewise.records import describe_step
 from statewise.records.files import PathLike, atomic
 from statewise.report import findings, mechanism, tables, words
+from statewise.report.behaviour import behaviour
 from statewise.report.canvas import panels, png
 from statewise.report.draw import diagnostics, experts, parameters, search, series
 from statewise.report.evidence import Evidence
@@ -43,7 +44,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    formats = {"number": words.number, "fixed": words.fixed, "percent": words.percent}
+    formats = {"number": words.number, "fixed": words.fixed, "percent": words.percent, "score": words.score}
     environment.filters |= formats | {"table": tables.of}
     environment.globals |= formats
     return environment.get_template("report.html")
@@ -57,7 +58,7 @@ def _content(evidence: Evidence) -> dict[str, Any]:
         "scores": outcome.validation.to_dict("index"),
         "extent": f"{timeline.when(0)} to {timeline.when(len(timeline.times) - 1)}",
         "steps": f"{sum(map(len, outcome.data)):,} steps" + (f" of {describe_step(step)}" if step else ""),
-        "behaviour": list(findings.behaviour(evidence)),
+        "behaviour": list(behaviour(evidence)),
         "skill": list(findings.skill(evidence)),
         "cautions": list(findings.cautions(evidence)),
         "hydrograph": hydrograph_data(evidence),
@@ -70,7 +71,14 @@ def _content(evidence: Evidence) -> dict[str, Any]:
         "predictors": {name: words.meaning(name) for name in (evidence.gates[0] if evidence.gates else ())},
         "tables": {
             make.__name__: make(evidence)
-            for make in (tables.validation, tables.floods, tables.ranking, tables.names, tables.record)
+            for make in (
+                tables.validation,
+                tables.floods,
+                tables.ranking,
+                tables.parameters,
+                tables.names,
+                tables.record,
+            )
         },
         "pictures": {name: _embedded(figure) for name, figure in _pictures(evidence)},
         "versions": {"statewise": __version__, "Python": platform.python_version()}
@@ -102,7 +110,7 @@ def _pictures(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
     if evidence.gates:
         yield "gates", experts.gates(*evidence.gates, None)
     if hme and hme.sampled:
-        yield "posterior", experts.posterior(hme, False, None)
+        yield "posterior", experts.posterior(hme, None)
     if hme:
         yield "errors", experts.errors(pd.concat(hme.errors(runs.tables)), None)
     checks = [

@@ -138,9 +138,9 @@ class Plots:
             raise StatewiseError("This fit's gate is constant, so its weights follow no predictor.")
         return experts.gates(*experts.gate_tables(fit, Runs(fit, data)), ax)
 
-    def posterior(self, *, gate: bool = True, ax: Where = None) -> Figure:
-        """Each parameter's posterior, over its 90% interval for persistent errors. `gate=False` omits the gates'."""
-        return experts.posterior(self._part(HMEFit), gate, ax)
+    def posterior(self, *, ax: Where = None) -> Figure:
+        """Each parameter's posterior, over its 90% interval for persistent errors."""
+        return experts.posterior(self._part(HMEFit), ax)
 
     def errors(self, data: Data, *, ax: Where = None) -> Figure:
         """The distribution of each expert's errors, and a normal quantile plot for the whole mixture."""

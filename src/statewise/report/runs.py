@@ -17,6 +17,8 @@ from statewise.report.units import Units
 
 _PIECE = 4096  # steps at a time, so that memory does not grow with steps times members
 _ENSEMBLE_CELLS = 6_000_000
+_MARGIN = 3  # times the range of the observations
+_VAST = 1e30  # a run that diverges must still fit in single precision
 
 
 class Runs:
@@ -56,6 +58,13 @@ class Runs:
     @cached_property
     def observed(self) -> Array:
         return self.column(self.output) if self.seen else np.full(len(self.timeline.record), np.nan)
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """Where pictures cut off a run that has diverged, which would otherwise flatten all the rest."""
+        seen = self.observed[np.isfinite(self.observed)]
+        margin = _MARGIN * np.ptp(seen) if len(seen) else 0
+        return (seen.min() - margin, seen.max() + margin) if margin else (-_VAST, _VAST)
 
     @cached_property
     def scored(self) -> Array:
@@ -108,7 +117,7 @@ class Runs:
         members, first = np.full((len(self.timeline.record), count), np.nan, dtype=np.float32), 0
         for number, rows in enumerate(self._records):
             for piece, prediction in self._run(rows, Draws(count, self.seed).part(number, count), 0):
-                members[first : first + len(piece)] = self.factor * prediction.members
+                members[first : first + len(piece)] = (self.factor * prediction.members).clip(-_VAST, _VAST)
                 first += len(piece)
             first += 1
         return members

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from statewise.esdp.description import parameter_table
 from statewise.report.draw.search import differences
 from statewise.report.evidence import FREE, ONE_STEP, PARAMETERS, Evidence
-from statewise.report.words import fixed, meaning, number, percent
+from statewise.report.words import fixed, meaning, number, percent, score
 
 _RANKED = 8
 
@@ -51,8 +52,7 @@ def validation(evidence: Evidence) -> Table:
             pd.DataFrame([fitted], ["ESDP"])
         ]
     unit = f" ({unit})" if (unit := evidence.runs.units.of(evidence.runs.output)) else ""
-    places = 3 if table["nse"].max() < 0.999 else 6
-    formats: dict[str, Callable[[Any], str]] = dict.fromkeys(("nse", "kge"), lambda score: fixed(score, places))
+    formats: dict[str, Callable[[Any], str]] = dict.fromkeys(("nse", "kge"), lambda value: score(value, 3))
     formats |= {"rmse": number, "crps": number, "coverage": percent, "steps": lambda steps: f"{steps:,.0f}"}
     rows: list[Sequence[str]] = []
     for level, parts in levels.items():
@@ -83,13 +83,21 @@ def floods(evidence: Evidence) -> Table:
 def ranking(evidence: Evidence) -> Table:
     best = evidence.outcome.identification.table.head(_RANKED)
     shown = {
-        "structure": differences(list(best["formula"])),
+        "structure": [
+            "constant parameters only" if text == "…" else text for text in differences(list(best["formula"]))
+        ],
         "score, less the best": best["score"] - best["score"].iloc[0],
         "probability": best["probability"],
         "edf": best["edf"],
     }
     formats = {"score, less the best": lambda gap: fixed(gap, 1) if np.isfinite(gap) else "unstable"}
     return of(pd.DataFrame(shown), formats | {"probability": fixed, "edf": lambda edf: fixed(edf, 1)})
+
+
+def parameters(evidence: Evidence) -> Table:
+    table = parameter_table(evidence.outcome.esdp).rename_axis("term")
+    table.loc[table["states"] == "none", ["5%", "95%"]] = np.nan  # they would be taken for an interval
+    return of(table, {"edf": lambda edf: fixed(edf, 1)})
 
 
 def names(evidence: Evidence) -> Table:

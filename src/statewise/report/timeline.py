@@ -91,6 +91,6 @@ class Timeline:
             return f"{steps:,.0f} step{'s' * (round(steps) != 1)}"
         seconds = steps * (self.step / pd.Timedelta(seconds=1))
         for unit, size in ({"years": 365.25 * 86400} | _ELAPSED).items():
-            if seconds >= 1.95 * size:
+            if seconds >= 1.95 * size and steps != 1:
                 return f"{round(seconds / size, 1):,g} {unit}"
-        return describe_step(round(steps) * self.step) if round(steps) else "none"
+        return describe_step(round(steps) * self.step)

@@ -23,11 +23,11 @@ GLOSSARY = {
     "wet_week": "the wetness of the past week",
     "wet_month": "the wetness of the past month",
     "wet_year": "the wetness of the past half-year",
-    "level": "the flow a step earlier",
+    "level": "the level of flow",
     "evaporation": "recent potential evaporation",
     "warmth": "recent temperature",
-    "spring": "the nearness of mid-April",
-    "winter": "the nearness of mid-January",
+    "spring": "the season, from October to April",
+    "winter": "the season, from July to January",
     "snow": "the size of the snowpack",
 }
 """The names that the main job gives to a catchment's regressors and states."""
@@ -84,7 +84,9 @@ def meaning(expression: Expression | str) -> str:
         return _COLUMNS.get(part.label, part.label)
     if part.kind == "lag":
         inner, lag = meaning(part.arguments[0]), part.settings[0]
-        return inner + "," * (" " in inner) + f" {'a step' if lag == 1 else f'{lag} steps'} earlier" if lag else inner
+        if not lag or " " not in inner:
+            return str(part) if lag else inner
+        return f"{inner}, {'a step' if lag == 1 else f'{lag} steps'} earlier"
     if part.kind in _RISING:
         return meaning(part.arguments[0])
     if part.kind in _PHRASES:
@@ -128,9 +130,15 @@ def number(value: object, digits: int = 3) -> str:
 
 
 def fixed(value: float, places: int = 3) -> str:
-    """A score such as NSE, with a set number of decimal places."""
+    """A value with a set number of decimal places, unless it is large."""
     return f"{value:z.{places}f}".replace("-", "−") if abs(value) < 100 else number(float(value))
 
 
+def score(value: float, places: int = 2) -> str:
+    """An efficiency, with as many more places as it takes to tell it from 1."""
+    needed = math.ceil(-math.log10(1 - value)) + places - 2 if 0 < value < 1 else 0
+    return fixed(value, min(max(places, needed), 7))
+
+
 def percent(share: float, *, signed: bool = False) -> str:
-    return f"{share:{'+' * signed}z,.0%}".replace("-", "−") if math.isfinite(share) else "–"
+    return f"{share:{'+' * signed}z,.0%}".replace("-", "−") if abs(share) < 1e4 else number(100.0 * share)

@@ -19,7 +19,7 @@ def duration(runs: Runs, ax: Where) -> Figure:
     judged, shares = runs.judged, (1 - np.cos(np.linspace(0, np.pi, 200))) / 2
     places = np.round((1 - shares) * (judged.sum() - 1)).astype(int)
     observed, mean, members = (
-        np.sort(values[judged], axis=0)[places]
+        np.sort(values[judged], axis=0)[places].clip(*runs.limits)
         for values in (runs.observed, runs.trace()["mean"].to_numpy(), runs.ensemble)
     )
     figure, (panel,) = panels(ax, height=3.4, width=4.6)
@@ -31,7 +31,7 @@ def duration(runs: Runs, ax: Where) -> Figure:
     }
     flowing = observed[observed > 0]
     if observed.min() >= 0 and len(flowing) and flowing.max() > 20 * flowing.min():
-        panel.set_ylim(max(flowing.min() / 2, flowing.max() / 1e5), 1.3 * max(flowing.max(), upper.max()))
+        panel.set_ylim(max(flowing.min() / 2, flowing.max() / 1e4), 1.3 * max(flowing.max(), upper.max()))
         logarithmic(panel)
     panel.set_xlim(0, 100)
     title = "Flow-duration curve" if runs.output == "flow" else "Duration curve"
@@ -52,7 +52,7 @@ def autocorrelation(runs: Runs, lags: int, ax: Where) -> Figure:
     panel.axhline(0, color=GREY, linewidth=0.6)
     panel.set(xlim=(0, steps[-1] + 0.5), ylim=(min(panel.get_ylim()[0], -0.2), 1.05))
     label(panel, "lag (steps)", "autocorrelation", "Residual autocorrelation")
-    legend(panel, entries, loc="upper right")
+    legend(panel, entries, loc="best")
     return figure
 
 
@@ -66,7 +66,7 @@ def reliability(runs: Runs, ax: Where) -> Figure:
     (entries["perfect"],) = panel.plot([0, 100], [0, 100], "--", color=GREY, linewidth=0.8)
     panel.set(xlim=(0, 100), ylim=(0, 100))
     label(panel, "predicted quantile (%)", "observations below it (%)", "Reliability")
-    legend(panel, entries)
+    legend(panel, entries, loc="best")
     return figure
 
 

@@ -19,8 +19,8 @@ STORES: dict[str, tuple[list[_Box], list[tuple[int, int, str]]]] = {
     "full_awbm": (
         [
             _SOURCE,
-            (1, 1, "surface stores of\n{C1}, {C2}, {C3} mm\nA1 = {A1}, A2 = {A2}"),
-            *[(2, 0, "base store\nKb = {Kb}"), (2, 2, "routing store\nKs = {Ks}"), (3, 1, "flow")],
+            (0.85, 1, "surface stores of\n{C1}, {C2}, {C3} mm\nA1 = {A1}, A2 = {A2}"),
+            *[(2.2, 0, "base store\nKb = {Kb}"), (2.2, 2, "routing store\nKs = {Ks}"), (3, 1, "flow")],
         ],
         [(0, 1, ""), (1, 2, "BFI = {BFI}"), (1, 3, "1 − BFI"), (2, 4, "baseflow"), (3, 4, "quickflow")],
     ),

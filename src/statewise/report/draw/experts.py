@@ -12,7 +12,7 @@ from statewise.hme import HMEFit
 from statewise.report.canvas import BLUE, GREY, INK, TEXT, Where, colour, label, legend, panels, row_of, short
 from statewise.report.runs import Runs
 
-_CLASSES = 25
+_CLASSES = 15
 _MOST_DOTS = 2500
 
 
@@ -46,18 +46,17 @@ def gates(predictors: pd.DataFrame, weights: pd.DataFrame, ax: Where) -> Figure:
     return figure
 
 
-def posterior(fit: HMEFit, gate: bool, ax: Where) -> Figure:
+def posterior(fit: HMEFit, ax: Where) -> Figure:
     if fit.sampled is None:
         raise StatewiseError("This fit stopped at the mode, so it has no posterior. Fit it with sample=True.")
     table = fit.estimates()
     draws = fit.layout.values(fit.sampled.points.reshape(-1, len(table)))
-    shown = [n for n, (_, name) in enumerate(table.index) if gate or not name.startswith("gate[")]
-    columns = min(len(shown), 5)
-    figure, axes = panels(ax, len(shown), columns, height=1.3, width=1.8 * columns)
-    for panel, number in zip(axes, shown, strict=True):
+    columns = min(len(table), 4 if fit.design.tree[0] == "awbm" else 5)  # a row for each of two like experts
+    figure, axes = panels(ax, len(table), columns, height=1.2)
+    for number, panel in enumerate(axes):
         (part, name), row = table.index[number], table.iloc[number]
-        shade = colour(fit.experts.index(part)) if part in fit.experts else GREY
-        heights, edges = np.histogram(draws[:, number], 30, np.quantile(draws[:, number], [0.002, 0.998]))
+        shade = colour(fit.experts.index(part)) if part in fit.experts and "gate[" not in name else GREY
+        heights, edges = np.histogram(draws[:, number], 30, tuple(np.quantile(draws[:, number], [0.002, 0.998])))
         panel.stairs(heights / heights.max(), edges, fill=True, color=shade, alpha=0.55, linewidth=0)
         panel.plot([row["lower"], row["upper"]], [-0.1, -0.1], color=INK, linewidth=1.5)
         panel.plot(row["mean"], -0.1, "o", color=INK, markersize=3.5)
@@ -65,7 +64,11 @@ def posterior(fit: HMEFit, gate: bool, ax: Where) -> Figure:
         panel.yaxis.set_visible(False)
         panel.spines["left"].set_visible(False)
         panel.xaxis.set_major_locator(ticker.MaxNLocator(3))
-        panel.set_title(short(f"{part} {name}", 24), y=1, **TEXT | {"fontsize": 8})
+        panel.set_title(
+            short(name if "gate[" in name and len(fit.experts) == 2 else f"{part} {name}", 24),
+            y=1,
+            **TEXT | {"fontsize": 8},
+        )
     return figure
 
 

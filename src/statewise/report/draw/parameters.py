@@ -52,7 +52,7 @@ def surface(fit: ESDPFit, regressor: str, ax: Where) -> Figure:
     solid = first
     if first.name != "3d":
         first.set_axis_off()
-        solid = first.inset_axes((-0.1, -0.1, 1.1, 1.15), projection="3d")
+        solid = first.inset_axes((0.02, -0.08, 0.98, 1.1), projection="3d")
         solid.set_in_layout(False)
     x, y, near = _grid(parameter, parameter.support[:2], 40)
     heights = np.where(near, parameter(x, y), np.nan)
@@ -90,7 +90,8 @@ def path(fit: KalmanFit, regressor: str, points: int, ax: Where) -> Figure:
     ):
         near = links.points[chosen]
         (entries[name],) = panel.plot(*ordered[:, near[near >= 0]], marker, color=colour)
-    label(panel, *(f"{state}, scaled" for state in fit.structure[regressor][:2]), title="Path through the states")
+    first, second, *_ = fit.structure[regressor]
+    label(panel, f"{first}, scaled", f"{second}, scaled", "Path through the states")
     legend(panel, entries)
     return figure
 
@@ -101,10 +102,10 @@ def readings(tables: Sequence[pd.DataFrame], ax: Where) -> Figure:
     for panel, table in zip(axes, tables, strict=True):
         name, state = table.columns[0], table.index.to_numpy()
         curve(panel, state, table[name], 0)
-        if (undefined := table[name].isna()).any():
+        if (undefined := table[name].isna()).sum() > 1:
             across = {"transform": panel.get_xaxis_transform(), "color": GREY, "alpha": 0.15, "linewidth": 0}
             legend(panel, {"undefined": panel.fill_between(state, 0, 1, where=undefined, **across)}, loc="best")
-        label(panel, table.index.name, table.attrs.get("unit", ""), name, wrap=34)
+        label(panel, table.index.name, table.attrs["unit"].rpartition(", ")[2], name, wrap=34)
     return figure
 
 
@@ -125,8 +126,8 @@ def _one_state(panel: Axes, fit: ESDPFit, regressor: str, truth: Callable[..., A
     if states:
         x, near = _grid(parameter, parameter.support, 200)
         values, errors = np.where(near, parameter(x), np.nan), parameter.standard_error(x)
-        rug = {"transform": panel.get_xaxis_transform(), "color": INK, "alpha": 0.15, "markersize": 5}
-        panel.plot(parameter.support[0], np.full(parameter.support.shape[1], 0.02), "|", **rug)
+        rug = np.unique(parameter.support[0])
+        panel.plot(rug, np.full(len(rug), 0.02), "|", transform=panel.get_xaxis_transform(), c=INK, alpha=0.2, ms=5)
     else:
         x = np.array([0.0, 1.0])
         values, errors = np.full(2, parameter()), parameter.standard_error()
@@ -147,10 +148,10 @@ def _one_state(panel: Axes, fit: ESDPFit, regressor: str, truth: Callable[..., A
 
 def _pair(axes: Sequence[Axes], parameter: ParameterMap, regressor: str, states: Sequence[str]) -> None:
     x, y, near = _grid(parameter, parameter.support, 70)
-    layers = {name_of(regressor): (parameter, "viridis"), "its standard error": (parameter.standard_error, "Oranges")}
-    for panel, (title, (read, colours)) in zip(axes, layers.items(), strict=True):
-        _filled(panel, x, y, np.where(near, read(x, y), np.nan), colours)
-        label(panel, *states, title=title, wrap=34)
+    _filled(axes[0], x, y, np.where(near, parameter(x, y), np.nan), "viridis")
+    _filled(axes[1], x, y, np.where(near, parameter.standard_error(x, y), np.nan), "Oranges")
+    label(axes[0], states[0], states[1], name_of(regressor), wrap=34)
+    label(axes[1], states[0], states[1], "its standard error", wrap=34)
     axes[1].plot(*parameter.support, ".", color=INK, markersize=0.8, alpha=0.4)
 
 
@@ -164,7 +165,7 @@ def _slices(axes: Sequence[Axes], parameter: ParameterMap, regressor: str, state
         _filled(panel, x, y, heights, "viridis", vmin=values.min(), vmax=values.max())
         errors = np.where(near, parameter.standard_error(x, y, level), np.nan)
         panel.contour(x, y, errors, 3, colors="white", linewidths=0.5).clabel(fmt="±%.2g", fontsize=6.5)
-        label(panel, *states[:2], title=f"{name_of(regressor)}, at {states[2]} = {level:.3g}", wrap=30)
+        label(panel, states[0], states[1], f"{regressor} at {states[2]} = {level:.3g}", wrap=34)
 
 
 def _grid(parameter: ParameterMap, points: Array, size: int) -> tuple[Array, ...]:
@@ -176,7 +177,7 @@ def _grid(parameter: ParameterMap, points: Array, size: int) -> tuple[Array, ...
     return *nodes, distances <= _NEAR
 
 
-def _filled(panel: Axes, x: Array, y: Array, values: Array, colours: str, **limits: float) -> None:
+def _filled(panel: Axes, x: Array, y: Array, values: Array, colours: str, **limits: Any) -> None:
     _colour_bar(panel, panel.contourf(x, y, values, 12, cmap=colours, **limits))
 
 

@@ -25,8 +25,8 @@ def scores(table: pd.DataFrame, ax: Where) -> Figure:
     entries = entries if len(entries) > 1 else {}
     best = ordered.loc[table.index[:1]]
     (entries["best"],) = panel.plot(best["number"], best["score"], "o", color=INK, mfc="none", markersize=8)
-    label(panel, "structure, by delay and then by size", "score", "Score of each structure")
-    legend(panel, entries, loc="lower right", ncols=2)
+    label(panel, f"structure, by {'delay and then by ' * (len(entries) > 1)}size", "score", "Score of each structure")
+    legend(panel, entries, loc="best", ncols=2)
     return figure
 
 
@@ -42,12 +42,9 @@ def ranking(table: pd.DataFrame, ax: Where) -> Figure:
 
 
 def differences(formulas: list[str]) -> list[str]:
-    """The right side of each formula, with the terms that all of them share left out."""
-    terms = [_terms(formula) for formula in formulas]
-    shared = set(terms[0]).intersection(*terms) if len(terms) > 1 and len(terms[0]) > 3 else set()
-    shared = {term for term in shared if not term.startswith("f(")}
-    return [" + ".join([term for term in own if term not in shared] + ["…"] * bool(shared)) for own in terms]
-
-
-def _terms(formula: str) -> list[str]:
-    return [str(term) for term in parse_formula(formula).terms]
+    """Each formula's right side. In long ones, "…" stands for the constant terms in regressors that all have."""
+    parsed = [parse_formula(formula) for formula in formulas]
+    shared = set(parsed[0].regressors).intersection(*(formula.regressors for formula in parsed))
+    shared = shared if len(shared) > 3 else set()
+    kept = ([str(term) for term in one.terms if term.states or term.regressor not in shared] for one in parsed)
+    return [" + ".join(terms + ["…"] * (len(terms) < len(one.terms))) for terms, one in zip(kept, parsed, strict=True)]

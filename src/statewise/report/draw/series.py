@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from statewise.compute import Array
 from statewise.evaluation import Data, frames_of
@@ -19,14 +20,15 @@ from statewise.report.timeline import Timeline
 def hydrograph(runs: Runs, horizon: int, level: float, noise: bool, ax: Where) -> Figure:
     trace, times = runs.trace(horizon, level, noise), runs.timeline.times
     figure, (panel,) = panels(ax, height=3.6)
-    band, mean, observed = _run(panel, times, runs.observed, trace)
+    band, mean, observed = _run(panel, times, runs.observed, trace.clip(*runs.limits))
     entries = {"observed": observed} if np.isfinite(runs.observed).any() else {}
     entries[f"{runs.timeline.length(horizon)} ahead" if horizon else "free run"] = mean
     entries[f"{level:.0%} band" + ", parameters only" * (not noise)] = band
     if runs.driver == "rain":
         rain, above = runs.column("rain"), panel.twinx()
         entries["rain"] = above.fill_between(times, rain, step="mid", color=RAIN, linewidth=0.4)
-        above.set_ylim(4 * max(np.nan_to_num(rain).max(), 1e-9), 0)
+        wettest = np.nan_to_num(rain).max() or 1
+        above.set(yticks=MaxNLocator(2).tick_values(0, wettest), ylim=(4 * wettest, 0))
         above.tick_params(labelsize=8, colors=GREY, length=2.5)
         above.spines[:].set_visible(False)
         label(above, y=runs.units.label("rain"))
@@ -44,7 +46,7 @@ def events(runs: Runs, table: pd.DataFrame, ax: Where) -> Figure:
         steps = np.arange(max(2 * first - at, 0), min(2 * last - at + 1, len(runs.observed)))
         steps = steps[runs.timeline.record[steps] == runs.timeline.record[at]]
         size, unit = _clock(runs.timeline, len(steps))
-        _run(panel, (steps - at) * size, runs.observed[steps], runs.trace().iloc[steps], weight=1.4)
+        _run(panel, (steps - at) * size, runs.observed[steps], runs.trace().iloc[steps].clip(*runs.limits), weight=1.4)
         label(panel, f"{unit} from the peak", runs.label * (number % 4 == 0), runs.timeline.when(at))
         panel.margins(x=0)
     return figure

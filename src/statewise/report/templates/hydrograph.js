@@ -30,6 +30,7 @@
 
   const scale = ([low, high], from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
   const number = (value) => (Number.isNaN(value) ? "–" : String(+value.toPrecision(Math.abs(value) < 10 ? 3 : 4)));
+  const brief = (value) => [String(value), value.toExponential()].find((text) => text.length < 7) ?? String(value);
 
   function firstAt(time) {
     let [low, high] = [0, times.length - 1];
@@ -103,7 +104,7 @@
   function valueAxis(ticks, y, name, middle) {
     for (const tick of ticks) {
       add(chart, "path", { class: "rule", d: `M${LEFT},${y(tick)}H${RIGHT}` });
-      add(chart, "text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, String(tick));
+      add(chart, "text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, brief(tick));
     }
     add(chart, "text", { transform: `translate(12,${middle}) rotate(-90)`, "text-anchor": "middle" }, name);
   }

@@ -33,7 +33,7 @@ class Axis:
     def over(cls, values: Array, reach: float = 0.0) -> "Axis":
         """The basis for a state that took these values."""
         ordered = np.sort(values[np.isfinite(values)])
-        distinct = ordered[np.r_[True, np.diff(ordered) > 1e-9 * (ordered[-1] - ordered[0])]]
+        distinct = ordered[np.append(True, ordered[1:] - ordered[:-1] > 1e-9 * (ordered[-1] - ordered[0]))]
         if len(distinct) < 2 or distinct[-1] - distinct[0] < 1e-12 * np.abs(distinct).max():
             width = max(abs(ordered[0]), 1.0) * 1e-9
             return cls(ordered[0] + np.array([-width, width]), np.ones((4, 1)), np.ones(1))
@@ -43,7 +43,7 @@ class Axis:
         quantiles = (np.interp(shares * (len(distinct) - 1), np.arange(len(distinct)), distinct) - ordered[0]) / span
         unit = 0.5 * quantiles + 0.5 * shares
         widths = np.diff(unit)
-        if len(distinct) > 3 * CELLS and np.histogram(quantiles, unit)[0].max() > len(unit) / 2:
+        if len(distinct) > 3 * CELLS and np.bincount(np.searchsorted(unit, quantiles)).max() > len(unit) / 2:
             unit, widths = _stretched(quantiles, shares)
         unit[0], unit[-1] = 0, 1
         sample = (ordered[((np.arange(_SAMPLE) + 0.5) * len(ordered) / _SAMPLE).astype(int)] - ordered[0]) / span
@@ -115,11 +115,11 @@ def _eigenfunctions(knots: Array, widths: Array, sample: Array) -> tuple[Array, 
     root = np.linalg.inv(np.linalg.cholesky(mass + 1e-12 * np.eye(len(mass))))
     roughness, directions = np.linalg.eigh(root @ _roughness(widths, polynomials) @ root.T)
     functions = root.T @ directions
-    padded = np.r_[0, 0, knots, 1, 1]
+    padded = np.concatenate([(0, 0), knots, (1, 1)])
     line = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
     line -= mass.sum(axis=0) @ line
     functions[:, 0], functions[:, 1] = 1, line / np.sqrt(line @ mass @ line)
-    return functions, np.r_[1, 2, roughness[2] / roughness[2:]]
+    return functions, np.append((1, 2), roughness[2] / roughness[2:])
 
 
 @kernel

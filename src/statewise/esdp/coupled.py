@@ -80,8 +80,18 @@ class Coupled(Mapping[str, ESDPFit]):
     def from_tree(cls, tree: Tree, revive: Callable[[Tree], Fit], experts: Sequence[Any]) -> Self:
         return cls.of([storage.restore(ESDPFit, fit) for fit in tree["fits"]])
 
+    @property
+    def plot(self) -> Any:
+        """Pictures of every output, as matplotlib figures."""
+        from statewise.report.plots import CoupledPlots
+
+        return CoupledPlots(self)
+
     def __repr__(self) -> str:
         return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def _together(self, job: Callable[[ESDPFit], Any]) -> Any:
         results = [job(fit) for fit in self.fits]

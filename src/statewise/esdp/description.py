@@ -34,6 +34,8 @@ def describe(fit: "ESDPFit") -> Summary:
     facts |= {f"where {name}": definition for name, definition in fit.where.items()}
     facts["fitted to"] = "the error of its free run" if fit.refined else "its one-step errors"
     facts["errors"] = f"{'added to the output' if fit.refined else 'in the equation'}: {equation.errors.describe()}"
+    if equation.hindsight:
+        facts["errors"] += " of the previous output" + (" and the prediction" if equation.hindsight < 1 else "")
     axes = {
         state: axis
         for states, parameter in zip(fit.structure.values(), equation.maps, strict=True)

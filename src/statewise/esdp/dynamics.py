@@ -1,5 +1,6 @@
 """Running equations through time. States that are built from an output are rebuilt from the run's own."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from statewise.states import Program
 from statewise.states.interpreter import execute
 
 _WORTH_A_THREAD = 200_000  # terms evaluated
+_MARGIN = 0.4  # of the range
 
 
 class Model(NamedTuple):
@@ -28,9 +30,10 @@ class Model(NamedTuple):
     cells: Array
     code: Array
     constants: Array
-    limits: Array
+    nudge: float
     knots: Array
     log_scales: Array
+    hindsights: Array
     history: int
 
 
@@ -41,16 +44,18 @@ class Stage(NamedTuple):
     firsts: Array
     weights: Array
     origin: int
+    fence: Array
+    """The least and the most that a run may reach, as (low, high) by step by equation."""
 
     def copy(self) -> "Stage":
-        return Stage(self.tape.copy(), self.firsts.copy(), self.weights.copy(), self.origin)
+        return Stage(self.tape.copy(), self.firsts.copy(), self.weights.copy(), self.origin, self.fence)
 
 
 class Dynamics:
     """Equations that may drive each other, compiled for one time step."""
 
     def __init__(self, equations: Sequence[Equation], step: pd.Timedelta | None) -> None:
-        self.equations = equations
+        self.equations, self._limits = equations, np.array([equation.limit for equation in equations])
         pairs = [
             (number, term, parameter)
             for number, equation in enumerate(equations)
@@ -69,27 +74,23 @@ class Dynamics:
         terms, offset = np.zeros((len(pairs), 8), dtype=np.int64), 0
         for row, slot, own, (number, _, parameter) in zip(terms, program.slots[len(axes) :], keys, pairs, strict=True):
             row[: 5 + len(own)] = (number, *slot, offset, len(own), *(places[key] for key in own))
-            offset += int(np.prod([len(axis.functions) for axis in parameter.axes]))
+            offset += math.prod(len(axis.functions) for axis in parameter.axes)
         slots = program.slots[: len(axes)]
         sizes = np.array([len(axis.functions) for axis in self._axes], dtype=np.int64)
         longest = max(len(equation.errors.knots) for equation in equations)
-        curves = np.array(
-            [
-                [
-                    np.r_[part, [part[-1]] * (longest - len(part))]
-                    for part in (equation.errors.knots, equation.errors.log_scales)
-                ]
-                for equation in equations
-            ]
+        curves = [(equation.errors.knots, equation.errors.log_scales) for equation in equations]
+        knots, log_scales = (
+            np.array([part.take(range(longest), mode="clip") for part in parts]) for parts in zip(*curves, strict=True)
         )
         self.model = Model(
             terms,
             np.ascontiguousarray(np.column_stack([slots, np.isin(slots[:, 0], program.feedback_rows), sizes])),
             *Packed.of(self._axes)[:3],
             *program.feedback,
-            np.array([equation.limit for equation in equations]),
-            curves[:, 0].copy(),
-            curves[:, 1].copy(),
+            1e-9 * equations[0].limit,
+            knots,
+            log_scales,
+            np.array([float(equation.hindsight) for equation in equations]),
             program.history,
         )
 
@@ -111,9 +112,19 @@ class Dynamics:
             rows.columns, rows.index, self.program.start() if memory is None else memory, rows.position
         )
         firsts = np.zeros((len(self._axes), len(rows)), dtype=np.int64)
-        stage = Stage(tape, firsts, np.zeros((*firsts.shape, 4)), self.program.history - rows.position)
+        fence = np.repeat([[-self._limits], [self._limits]], len(rows), axis=1)
+        stage = Stage(tape, firsts, np.zeros((*firsts.shape, 4)), self.program.history - rows.position, fence)
         _locate_forced(self.model, stage)
         return stage
+
+    def fenced(self, stage: Stage, central: Array) -> Stage:
+        """The same stage, for runs that must stay near the fitted outputs, or near a central run that has left them.
+
+        Errors and drawn parameters can throw a run where no data constrain the equation, never to return.
+        """
+        lowest, highest = np.array([one.span or (-one.limit, one.limit) for one in self.equations]).T
+        low, high = np.minimum(central, lowest), np.maximum(central, highest)
+        return stage._replace(fence=np.stack([low - _MARGIN * (high - low), high + _MARGIN * (high - low)]))
 
     def run(
         self, stage: Stage, tables: Array, memory: Array, observed: Array, shocks: Array | None = None
@@ -151,9 +162,7 @@ class Dynamics:
 
     def outside(self, stage: Stage) -> Array:
         """After a run, the steps at which a state lay beyond its fitted range, or the run was held at its limit."""
-        beyond = np.any(
-            np.abs(stage.tape[: len(self.equations), self.program.history :].T) >= self.model.limits, axis=1
-        )
+        beyond = np.any(np.abs(stage.tape[: len(self.equations), self.program.history :].T) >= self._limits, axis=1)
         for axis, values in zip(self._axes, self.program.read(stage.tape), strict=False):
             beyond |= axis.outside(values)
         return beyond
@@ -203,14 +212,15 @@ def _steps(
         for equation in range(results.shape[1]):
             value = results[t, equation]
             if len(shocks) and shocks[t, equation] != 0:
+                level = value + model.hindsights[equation] * (tape[equation, now - 1] - value)
                 log_scale = model.log_scales[equation, 0]
                 for k in range(1, model.knots.shape[1]):
                     low, high = model.knots[equation, k - 1], model.knots[equation, k]
-                    if value > low and high > low:
+                    if level > low and high > low:
                         rise = model.log_scales[equation, k] - model.log_scales[equation, k - 1]
-                        log_scale += rise * min((value - low) / (high - low), 1.0)
+                        log_scale += rise * min((level - low) / (high - low), 1.0)
                 value += np.exp(log_scale) * shocks[t, equation]
-            value = results[t, equation] = min(max(value, -model.limits[equation]), model.limits[equation])
+            value = results[t, equation] = min(max(value, stage.fence[0, t, equation]), stage.fence[1, t, equation])
             tape[equation, now] = value if np.isnan(observed[t, equation]) else observed[t, equation]
         if len(model.code):  # again, for the filters that take in this step's output
             execute(model.code, model.constants, tape, now, now + 1, stage.origin)
@@ -235,7 +245,7 @@ def _ahead(model: Model, stage: Stage, table: Array, expected: Array, deviations
 
 @kernel
 def _responses(model: Model, stage: Stage, table: Array, lags: int) -> Array:
-    steps, tape, nudge = stage.firsts.shape[1], stage.tape, 1e-9 * model.limits[0]
+    steps, tape, nudge = stage.firsts.shape[1], stage.tape, model.nudge
     responses, results = np.zeros((steps, lags)), np.empty((steps, 1))
     unknown, quiet = np.full((steps, 1), np.nan), np.zeros((0, 1))
     for t in range(steps - 1, 0, -1):

@@ -33,6 +33,10 @@ class Equation:
     """Whether the equation is in the log of its output."""
     smearing: float = 1.0
     """The mean of the output over that of the free run brought back from logs."""
+    hindsight: float = 0.0
+    """The share of the previous output, beside the prediction, in the level that sets the size of an error."""
+    span: tuple[float, float] | None = None
+    """The least and the greatest output that it was fitted to."""
 
     @property
     def coefficients(self) -> Array:
@@ -53,8 +57,12 @@ class Equation:
         """Coefficients of all the maps, along the last axis, as those of each."""
         return np.split(coefficients, np.cumsum([len(parameter.indices) for parameter in self.maps])[:-1], axis=-1)
 
-    def with_errors(self, errors: ErrorModel, *, feeds_back: bool) -> "Equation":
-        return replace(self, errors=errors, noise_feeds_back=feeds_back)
+    def with_errors(self, errors: ErrorModel, *, feeds_back: bool, hindsight: float = 0.0) -> "Equation":
+        return replace(self, errors=errors, noise_feeds_back=feeds_back, hindsight=hindsight)
+
+    def level(self, predicted: Array, previous: Array) -> Array:
+        """The level that sets the size of each error."""
+        return blend(predicted, previous, self.hindsight)
 
     def forward(self, output: Array) -> Array:
         """The output, in the equation's terms. What has no log counts as missing."""
@@ -63,3 +71,8 @@ class Equation:
     def back(self, values: Array) -> Array:
         """The reverse of `forward`."""
         return np.exp(np.minimum(values, 600)) if self.log else values
+
+
+def blend(predicted: Array, previous: Array, hindsight: float) -> Array:
+    """A weighted mean of the prediction and, where it is known, the previous output."""
+    return predicted + hindsight * np.nan_to_num(previous - predicted) if hindsight else predicted

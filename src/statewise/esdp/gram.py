@@ -51,8 +51,8 @@ class Gram:
         self.sizes = np.ones(1, dtype=np.int64)
         used = regression.weights > 0
         self.count = int(used.sum())
-        self._follows = used & np.r_[False, used[:-1]]
-        self._ends = (used & ~self._follows).astype(float) + (used & ~np.r_[used[1:], False])
+        self._follows = used & np.append(False, used[:-1])
+        self._ends = (used & ~self._follows).astype(float) + (used & ~np.append(used[1:], False))
         self.runs = int(self._ends.sum()) // 2
 
     def blocks(self, choice: Choice) -> list[int]:

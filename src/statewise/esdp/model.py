@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from statewise.compute import serial_blas
-from statewise.esdp.estimation import estimate, one_step
+from statewise.esdp.estimation import estimate, fitted_by, linear_baseline
 from statewise.esdp.fit import ESDPFit, in_sample_scores
 from statewise.esdp.formula import Formula, parse_formula
 from statewise.esdp.problem import Estimate, Problem, Settings, gather
@@ -122,9 +122,7 @@ def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach:
 
 def fit_of(problem: Problem, final: Estimate) -> ESDPFit:
     """An estimate as a fit, with its linear baseline."""
-    plain = problem.with_settings(orders=((0, 0),), varying=False)
-    linear = estimate(plain, tuple((regressor, ()) for regressor, _ in final.candidate)).equation
-    fitted = final.equation.back(one_step(problem, final.solution))
+    linear, fitted = linear_baseline(problem, final.candidate), final.equation.back(fitted_by(problem, final))
     scores = in_sample_scores(final.equation.back(problem.targets), fitted)
     fit = ESDPFit(problem.training.signature, (final.equation,), (linear,), scores)
     return replace(fit, sample=store_sample(fit, problem.training) or None)

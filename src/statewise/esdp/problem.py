@@ -53,6 +53,8 @@ class Estimate(NamedTuple):
     candidate: Candidate
     solution: Solution
     equation: Equation
+    fitted: Array | None = None
+    """Its one-step predictions, where they have been worked out."""
 
 
 def gather(
@@ -111,6 +113,11 @@ class Problem:
             for rows, others in zip(self.training.records, self._others, strict=True)
         ]
 
+    @cached_property
+    def previous(self) -> Array:
+        """The observed output one step earlier."""
+        return np.roll(joined(self.observed), 1)
+
     def require(self, terms: int) -> None:
         """Refuse a record that is too short for a model of this many terms."""
         if (count := int(self.complete.sum())) < (least := 2 * terms + 3):
@@ -131,7 +138,8 @@ class Problem:
     def regression(self, values: Array, target: Array, weights: Array) -> Regression:
         """The regression on `values`, scaled so that its priors suit any units."""
         count, used = len(self.regressors), weights > 0
-        regressors = np.nan_to_num(values[:count] / self.scales[:, None], copy=False, posinf=0, neginf=0)
+        regressors = values[:count] / self.scales[:, None]
+        regressors[~np.isfinite(regressors)] = 0
         weights = np.where(used, weights, 0) / _size(weights[used])
         return Regression(regressors, values[count:], self.axes, np.where(used, target / self.scale, 0), weights)
 
@@ -172,9 +180,16 @@ class Problem:
             maps.append(
                 ParameterMap(axes, indices, coefficients[part], covariance[part, part], float(edf[part].sum()), support)
             )
-        errors = ErrorModel(np.zeros(1), np.log([self.scale * np.sqrt(solution.smoothing.variance)]))
-        equation = Equation(self.formula(candidate), tuple(maps), covariance, self.limit, errors, log=self.settings.log)
+        equation = self.equation(self.formula(candidate), tuple(maps), covariance, solution.smoothing.variance)
         return Estimate(candidate, solution, equation)
+
+    def equation(
+        self, formula: Formula, maps: tuple[ParameterMap, ...], covariance: Array, variance: float
+    ) -> Equation:
+        """An equation for this output, with independent errors whose `variance` is in scaled units."""
+        errors, seen = ErrorModel(np.zeros(1), np.log([self.scale * np.sqrt(variance)])), self.targets[self.judged]
+        span = (float(seen.min()), float(seen.max()))
+        return Equation(formula, maps, covariance, self.limit, errors, log=self.settings.log, span=span)
 
     def with_settings(self, **changes: object) -> "Problem":
         """The same layout, estimated another way."""
@@ -200,7 +215,7 @@ class Problem:
         axes = {}
         for numbers in families.values():
             values = self.values[len(self.regressors) + np.array(numbers)][:, self.complete]
-            axis = Axis.over(np.r_[values[0], values.min(), values.max()], self.settings.reach)
+            axis = Axis.over(np.append(values[0], [values.min(), values.max()]), self.settings.reach)
             axes |= dict.fromkeys(numbers, axis)
         return tuple(axes[number] for number in range(len(self.states)))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from statewise.compute import Array
-from statewise.esdp.estimation import estimate, one_step
+from statewise.esdp.estimation import estimate, fitted_by
 from statewise.esdp.evidence import Smoothing, Solution, solve
 from statewise.esdp.free_run import FreeRun, Loss
 from statewise.esdp.gram import Candidate
@@ -24,14 +24,17 @@ _TAMING = ((1, 1), (0.7, 1), (0.3, 1), (0, 1), (0, 0.9), (0, 0))  # shares kept 
 def refine(problem: Problem, first: Estimate) -> Estimate:
     """Refine a one-step estimate: always if asked, and otherwise where that gains on steps that were held back."""
     run = FreeRun(problem, first)
-    first = _smeared(problem, first, run(first.solution.coefficients))
+    first = _smeared(problem, first, simulated := run(first.solution.coefficients))
     if problem.settings.refine or problem.sparse:
         return finish(run, _best_start(run, first.solution))
     # Without inputs a free run soon forgets the record, and without feedback it is the one-step prediction.
     pointless = first.solution.smoothing.variance < 1e-12 or not (run.lags and run.dynamics.program.columns)
     if problem.settings.refine is False or pointless:
         return first
-    start, bounded = _tamed(run, first.solution), run.is_bounded(first.solution.coefficients)
+    bounded = run.is_bounded(first.solution.coefficients)
+    if bounded and not (first.equation.errors.varies or _drift_tells(problem, fitted_by(problem, first), simulated)):
+        return first
+    start = _tamed(run, first.solution)
     loss = run.loss(start.coefficients)
     noisy_output = bounded and _output_noise_is_likelier(problem, first, run(start.coefficients))
     if bounded and not (noisy_output or _promises(run, start, loss)):
@@ -39,8 +42,8 @@ def refine(problem: Problem, first: Estimate) -> Estimate:
     held = _held_back(problem)
     start = descend(run, start, loss._replace(weights=loss.weights * ~held), steps=12)
     old, new = (run.misfit(one.coefficients, loss.weights * held) for one in (first.solution, start))
-    # The one-step estimate has seen those steps. Where the output is known to be noisy, a draw is a win.
-    if not new < (1.05 if noisy_output else 0.98) * old:
+    # The one-step estimate has seen those steps. Where the output is noisy it is biased, and must win clearly.
+    if not new < (1.25 if noisy_output else 0.93) * old:
         return first
     polished = polish(run, start)
     # A refined model never sets its state from an observation, so it must find the record's level for itself.
@@ -161,6 +164,15 @@ def _smeared(problem: Problem, found: Estimate, simulated: Array) -> Estimate:
     return found._replace(equation=replace(found.equation, smearing=float(ratio)))
 
 
+def _drift_tells(problem: Problem, fitted: Array, simulated: Array) -> bool:
+    """Whether how far the free run has drifted from the record foretells the next one-step error.
+
+    If the model is right and its errors enter the equation independently, nothing in the past does.
+    """
+    products = ((problem.targets - fitted) * (fitted - simulated))[problem.complete] / problem.scale**2
+    return bool(products.sum() ** 2 > 2.5**2 * np.sum(products**2))
+
+
 def _promises(run: FreeRun, solution: Solution, loss: Loss) -> bool:
     """Whether one step would gain more than fitting noise could."""
     if (regression := run.linearised(solution.coefficients, loss)) is None:
@@ -175,13 +187,16 @@ def _promises(run: FreeRun, solution: Solution, loss: Loss) -> bool:
 def _output_noise_is_likelier(problem: Problem, first: Estimate, simulated: Array) -> bool:
     """Compare the likelihood of errors that are added to the free run with that of errors that enter the equation."""
 
-    def misfit(predicted: Array, errors: ErrorModel) -> Array:
-        scales = errors.scale(predicted)
+    def misfit(predicted: Array, level: Array, errors: ErrorModel) -> Array:
+        scales = errors.scale(level)
         shocks = errors.persistence.whiten((problem.targets - predicted) / scales)
         return np.where(np.isnan(shocks), np.nan, np.log(scales) + np.log(np.nanmean(shocks**2)) / 2)
 
     added = ErrorModel.fit(problem.targets, simulated, orders=((2, 0),), varying=first.equation.errors.varies)
-    advantage = misfit(one_step(problem, first.solution), first.equation.errors) - misfit(simulated, added)
+    fitted, inside = fitted_by(problem, first), first.equation
+    advantage = misfit(fitted, inside.level(fitted, problem.previous), inside.errors) - misfit(
+        simulated, simulated, added
+    )
     return bool(np.nansum(advantage) > np.log(problem.judged.sum()))
 
 

@@ -44,7 +44,7 @@ class Convergence:
         )
 
 
-def rough_ess(draws: Array, batches: int = 8) -> float:
+def rough_ess(draws: Array, batches: int = 16) -> float:
     """The least ESS of any parameter by batch means: a cheap guide to how much longer chains must run."""
     chains, length, size = draws.shape
     batches = min(batches, length)

@@ -41,6 +41,11 @@ class Errors:
         logarithm = np.log1p(flow / self.offset)
         return np.expm1(self.power * logarithm) / self.power if self.power else logarithm
 
+    def flow(self, transformed: Array) -> Array:
+        """The reverse of `transform`, with no flow below zero."""
+        transformed = transformed.clip(0)
+        return self.offset * np.expm1(np.log1p(self.power * transformed) / self.power if self.power else transformed)
+
     def log_constant(self, flow: Array) -> float:
         """What the kernel leaves out of the log likelihood of these flows: the Jacobian, and the root of 2 pi."""
         flowing = flow[flow > 0] if self.censored else flow

@@ -13,8 +13,21 @@ from numba.core.errors import NumbaError
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from statewise.exceptions import StatewiseError
-from statewise.hme import engine
-from statewise.hme.engine import AS_IS, DEMAND, DRAIN, DURATION, FLOW, OWN, RATE, RETENTION, WATER
+from statewise.hme.memory import (
+    AS_IS,
+    AWBM,
+    CUSTOM,
+    DEMAND,
+    DRAIN,
+    DURATION,
+    FLOW,
+    FULL_AWBM,
+    GR4J,
+    OWN,
+    RATE,
+    RETENTION,
+    WATER,
+)
 from statewise.hme.priors import ABOVE_PREVIOUS, ASINH_UNIFORM, REST_OF_PREVIOUS, Prior, log_uniform, uniform
 from statewise.hydrology.lanes import WIDTH, load, load_rows, store
 
@@ -78,17 +91,17 @@ def structure(expert: str | Expert, days: float) -> Structure:
     share = uniform(0, 1)
     if isinstance(expert, Expert):
         parameters = {name: (prior, AS_IS) for name, prior in expert.parameters.items()}
-        return Structure(engine.CUSTOM, parameters, tuple(map(float, expert.stores.values())))
+        return Structure(CUSTOM, parameters, tuple(map(float, expert.stores.values())))
     if expert == "awbm":
         parameters = {"S": (uniform(0, 1500), AS_IS), "K": (share, DRAIN), "BFI": (share, AS_IS)}
-        return Structure(engine.AWBM, parameters, (0, 0), described=(3, 0, 4))
+        return Structure(AWBM, parameters, (0, 0), described=(3, 0, 4))
     if expert == "full_awbm":
         # Capacities in rising order, or the three stores could swap labels among themselves.
         priors = {"C1": uniform(0, 200), "C2": Prior(ABOVE_PREVIOUS, 0, 600), "C3": Prior(ABOVE_PREVIOUS, 0, 1500)}
         priors |= {"A1": share, "A2": Prior(REST_OF_PREVIOUS, 0, 1), "BFI": share}
         parameters = {name: (prior, AS_IS) for name, prior in priors.items()}
         parameters |= {"Kb": (share, DRAIN), "Ks": (share, DRAIN)}
-        return Structure(engine.FULL_AWBM, parameters, (0,) * 5, described=(10, 2, 11))
+        return Structure(FULL_AWBM, parameters, (0,) * 5, described=(10, 2, 11))
     longest = min(max(15 / days, 2), 240)  # steps: the cost of a unit hydrograph grows with its length
     parameters = {
         "x1": (log_uniform(10, 5000), AS_IS),
@@ -96,7 +109,7 @@ def structure(expert: str | Expert, days: float) -> Structure:
         "x3": (log_uniform(1, 3000), AS_IS),
         "x4": (log_uniform(0.5 * days, longest * days), DURATION),
     }
-    return Structure(engine.GR4J, parameters, (0, 0), 1 + 4 * (int(2 * longest) + 2), (4, 0, 5))
+    return Structure(GR4J, parameters, (0, 0), 1 + 4 * (int(2 * longest) + 2), (4, 0, 5))
 
 
 @cache
@@ -123,7 +136,7 @@ def compiled(expert: Expert, precise: bool) -> Any:
             at = stores
             for level in literal_unroll(after):
                 memory[at, lane] = level
-                at += 1  # noqa: SIM113  numba cannot enumerate a tuple of mixed types
+                at += 1  # numba cannot enumerate a tuple of mixed types
             memory[row + FLOW, lane] = 0.0 if flow < 0 else flow
 
     _try_out(expert)

@@ -11,38 +11,27 @@ import pandas as pd
 
 from statewise import storage
 from statewise.compute import Array
-from statewise.evaluation import Data, Draws, Fit, Memory, Persistence, Prediction, Rows, Signature, Summary, frames_of
+from statewise.evaluation import Data, Draws, Fit, Memory, Prediction, Rows, Signature, Summary, frames_of
 from statewise.exceptions import StatewiseError
-from statewise.hme import engine
-from statewise.hme.convergence import Convergence
-from statewise.hme.design import Design, describe, leaves
+from statewise.hme.design import Design, leaves
 from statewise.hme.drivers import Drivers
 from statewise.hme.experts import BUILT_IN, Expert
 from statewise.hme.layout import Layout
+from statewise.hme.memory import FLOW
+from statewise.hme.persistence import advance_scores, start_scores
 from statewise.hme.predictive import ROWS, Predictive
 from statewise.hme.predictors import MODELLED
+from statewise.hme.results import Sampled, estimates, summarise
 from statewise.hydrology.lanes import WIDTH
 from statewise.storage import Tree
 
 if TYPE_CHECKING:
     import xarray
 
-_MOST_GROUPS = 7  # of lanes, in an ensemble: beyond them, members share parameters
+_MOST_GROUPS = 4  # of lanes, in an ensemble: beyond them, members share parameters
 _PIECE = 8192  # steps at a time, which keeps the traces small
 _SCORES = np.linspace(-4, 4, WIDTH)
 _SCORE_WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
-
-
-@dataclass(frozen=True)
-class Sampled:
-    """What sampling adds to the mode."""
-
-    points: Array
-    """Chain by draw by free coordinate."""
-    heights: Array
-    log_evidence: float
-    convergence: Convergence
-    widening: Array
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +49,8 @@ class HMEFit(Fit):
     log_likelihood: float
     """At its maximum."""
     observations: int
-    persistence: Persistence
+    persistence: float
+    """The AR(1) coefficient of the errors' normal scores."""
     ranges: dict[str, tuple[float, ...]]
     """Each predictor's least and greatest value in the fitted steps."""
     sampled: Sampled | None
@@ -93,37 +83,14 @@ class HMEFit(Fit):
     @property
     def posterior(self) -> "xarray.DataTree":
         """The plain posterior, in ArviZ's layout, with a variable for each parameter."""
-        import xarray
-
-        sampled, axes = self._sampled("posterior"), ("chain", "draw")
-        places = dict(zip(axes, map(np.arange, sampled.heights.shape), strict=True))
-        values = np.moveaxis(self.layout.values(sampled.points), 2, 0)
-        # A slash would start a new group of the tree.
-        names = [str(parameter).replace("/", "÷") for parameter in self.layout.parameters]
-        groups = {
-            "posterior": xarray.Dataset(
-                {name: (axes, draws) for name, draws in zip(names, values, strict=True)}, places
-            ),
-            "sample_stats": xarray.Dataset({"lp": (axes, sampled.heights.copy())}, places),
-        }
-        return xarray.DataTree.from_dict(groups)
+        return self._sampled("posterior").to_arviz(self.layout)
 
     def estimates(self) -> pd.DataFrame:
         """The paper's Table 2: each parameter's mean and 90% interval, widened to allow for persistent errors.
 
         Also its mode, R-hat and bulk ESS. A fit that was not sampled has only the mode.
         """
-        layout = self.layout
-        index = pd.MultiIndex.from_tuples([each[:2] for each in layout.parameters], names=["part", "parameter"])
-        mode = layout.values(self.mode)
-        if self.sampled is None:
-            return pd.DataFrame({"mode": mode}, index)
-        points, convergence = self.sampled.points.reshape(-1, len(mode)), self.sampled.convergence
-        centre = np.median(points, axis=0)
-        widened = layout.values(centre + self.sampled.widening * (points - centre))
-        lower, upper = np.quantile(widened, [0.05, 0.95], axis=0)
-        table = {"mean": layout.values(points).mean(axis=0), "lower": lower, "upper": upper, "mode": mode}
-        return pd.DataFrame(table | {"r_hat": convergence.r_hat, "ess": convergence.ess}, index)
+        return estimates(self.layout, self.mode, self.sampled)
 
     def weights(self, data: Data, *, observed: bool = False) -> Any:
         """The probability of each expert at each step: as the gate predicts it, or given the `observed` flow."""
@@ -146,7 +113,7 @@ class HMEFit(Fit):
         def table(rows: Rows) -> pd.DataFrame:
             layout = self.layout
             trace = layout.trace(
-                layout.begin(self._points[0]), layout.forcing(*self.drivers.over(rows)), layout.rows(engine.FLOW)
+                layout.begin(self._points[0]), layout.forcing(*self.drivers.over(rows)), layout.rows(FLOW)
             )
             return pd.DataFrame(trace.mean(axis=2, dtype=float), rows.index, self.experts)
 
@@ -175,42 +142,12 @@ class HMEFit(Fit):
         return self._tables(data, table, True)
 
     def summary(self) -> Summary:
-        design, notes = self.design, []
-        errors = f"Box-Cox {design.errors.power:g}, zeros censored" if design.errors.censored else "Gaussian"
-        facts = {
-            "experts": describe(design.tree)
-            + ", sharing stores" * design.shared
-            + ", behind snow" * bool(design.snow_cover)
-        }
-        if len(self.experts) > 1:
-            facts["gate"] = design.gate + (f" in {', '.join(design.predictors)}" if design.predictors else "")
-        facts["errors"] = errors + (
-            f"; sigma follows {', '.join(design.sigma_predictors)}" if design.sigma_predictors else ""
-        )
-        facts["error memory"] = (
-            ", ".join(
-                f"{kind} {', '.join(f'{value:.3f}' for value in values)}"
-                for kind, values in (("AR", self.persistence.ar), ("MA", self.persistence.ma))
-                if values
-            )
-            or "none"
-        )
-        facts |= {"fitted steps": f"{self.observations:,}", "BIC": f"{self.bic:,.1f}"}
-        if self.sampled is None:
-            facts["sampler"] = "not run: the parameters are the posterior mode"
-        else:
-            facts |= {"log evidence": f"{self.log_evidence:,.1f}", "sampler": str(self.sampled.convergence)}
-            notes.append(
-                "lower and upper bound 90% intervals that allow for persistent errors. The posterior's do not."
-            )
-            if not self.converged:
-                notes.append("The chains did not converge, so distrust the intervals and the evidence.")
-        return Summary("Mixture of experts", facts, {"parameters": self.estimates()}, tuple(notes))
+        return summarise(self)
 
     def begin(self, draws: Draws) -> Memory:
         groups = self._points[: max(-(-draws.members // WIDTH), 1)]
         stores = np.stack([self.layout.begin(points) for points in groups])
-        return {"stores": stores, "drivers": self.drivers.begin(), "errors": self.persistence.start(draws)}
+        return {"stores": stores, "drivers": self.drivers.begin(), "errors": start_scores(draws)}
 
     def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
         if rows.horizon == 1 and len(rows) > _PIECE:
@@ -229,7 +166,7 @@ class HMEFit(Fit):
         if "flow" in rows.observed:
             own = {group: group.scores(rows.observed["flow"], slice(None if draws.members else 1)) for group in groups}
             scores = np.hstack([own[groups[0]][:, :1], *(own[group][:, :count] for group, count in lanes)])
-        errors, held = self.persistence.advance(memory["errors"], draws, rows.position, len(rows), scores, rows.horizon)
+        errors, held = advance_scores(self.persistence, memory["errors"], draws, rows, groups[0].widths(), scores)
         mean, members = groups[0].mean().mean(axis=1, dtype=float), np.empty((len(rows), draws.members))
         if (informed := errors.spread < 0.9995).any():
             flows = groups[0].first_lane().quantiles(errors.expected[:, None] + errors.spread[:, None] * _SCORES)
@@ -301,7 +238,7 @@ class HMEFit(Fit):
         return self.sampled
 
     def _advance(self, stores: Array, drivers: Memory, rows: Rows) -> tuple[list[Predictive], dict[str, Array], Memory]:
-        """Advance each group's `stores` in place. Returns their distributions, the predictors, and the drivers' memory."""
+        """Advance each group's `stores` in place. Returns their distributions, the predictors and new `drivers`."""
         layout, modelled = self.layout, [name for name in self.design.spreads if name in MODELLED]
         driven, drivers = self.drivers.advance(drivers, rows)
         forcing, watched = layout.forcing(*driven), layout.rows(*ROWS)
@@ -312,6 +249,7 @@ class HMEFit(Fit):
         return groups, {name: values[name] for name in self.design.spreads}, drivers
 
     def whole(self, rows: Rows) -> tuple[Predictive, dict[str, Array]]:
+        """The distributions and the predictors of a free run over a whole record."""
         memory = self.begin(Draws())
         groups, predictors, _ = self._advance(memory["stores"], memory["drivers"], rows)
         return groups[0], predictors

@@ -31,7 +31,7 @@ def gibbs(
 ) -> Sample:
     """Sample with proposals pre-tuned on the warm-up population. `walls` keep the chains to one labelling."""
     layout, rng = posterior.layout, tuning.rng
-    population = tuning.warm_up(target)
+    population = tuning.warm_up(target)[:, -1]
     precision = np.linalg.inv(np.cov(population.T))
     blocks = [layout.indices("model", "sigma", "error", owner=name) for name in layout.names]
     blocks += [block for block in (layout.indices("gate"), layout.indices("snow")) if block]

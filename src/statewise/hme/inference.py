@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from statewise.compute import Array, Progress
-from statewise.evaluation import Fit, Persistence, Training, joined
+from statewise.evaluation import Fit, Training
 from statewise.exceptions import StatewiseError, StatewiseWarning
 from statewise.hme.climb import Peak, climb
 from statewise.hme.design import Design, Errors, leaves
 from statewise.hme.drivers import Drivers, program_of
 from statewise.hme.experts import Expert
-from statewise.hme.fit import HMEFit, Sampled
+from statewise.hme.fit import HMEFit
 from statewise.hme.gibbs import gibbs
 from statewise.hme.intervals import widening
 from statewise.hme.labels import Labels
 from statewise.hme.layout import Layout
+from statewise.hme.persistence import fit_persistence
 from statewise.hme.posterior import Posterior
 from statewise.hme.predictors import MODELLED, Spread
+from statewise.hme.results import Sampled
 from statewise.hme.sampler import Tuning, sample
 from statewise.hme.search import search_mixture, search_single
 from statewise.hydrology.snow import cover_threshold
@@ -142,7 +144,7 @@ class Problem:
         return Spread.of(values)
 
     def alone(self, name: str) -> HMEFit:
-        """One kind of expert fitted by itself. Its seed is fixed, as predictors are scaled by it and so are part of the model."""
+        """One kind of expert fitted by itself. It scales the modelled predictors, so its seed is fixed."""
         if name not in self._alone:
             expert = self.fits[0] if name == "fit" else self.custom.get(name, name)
             model = replace(self.model, experts=[expert], predictors=(), sigma_predictors=(), shared=False)
@@ -168,7 +170,7 @@ class Problem:
             mode.scale,
             likeliest.height,
             posterior.observations,
-            Persistence(),
+            0.0,
             {},
             sampled,
             self.fits,
@@ -181,7 +183,7 @@ class Problem:
         ranges: dict[str, tuple[float, ...]] = {
             name: (float(series.min()), float(series.max())) for name, series in values.items()
         }
-        return replace(bare, persistence=Persistence.fit(joined(scores)), ranges=ranges)
+        return replace(bare, persistence=fit_persistence(scores, [run.widths() for run, _ in runs]), ranges=ranges)
 
 
 def names_of(tree: Sequence[Any]) -> list[Any]:

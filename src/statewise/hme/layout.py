@@ -11,6 +11,20 @@ from statewise.compute import Array
 from statewise.hme import engine
 from statewise.hme.design import SIGMA_CEILING, SIGMA_FLOOR, Design, leaves
 from statewise.hme.experts import SNOW, Expert, Structure, compiled, structure
+from statewise.hme.memory import (
+    AS_IS,
+    FORCING_COLUMNS,
+    LOGARITHM,
+    LOSS,
+    ONE,
+    OWN,
+    ROW,
+    SERIES,
+    SHARED_ROWS,
+    SNOW_PARAMETERS,
+    WEIGHT,
+    Mixture,
+)
 from statewise.hme.predictors import MODELLED, Feature
 from statewise.hme.priors import LOG_NORMAL, Prior, branch_prior, constrain, normal
 from statewise.hydrology import gr4j
@@ -49,11 +63,12 @@ class Layout:
 
     def __init__(self, design: Design, custom: Mapping[str, Expert], *, precise: bool = False) -> None:
         self.design, self.custom = design, custom
-        self.dtype, self.width = (np.float64, 1) if precise else (np.float32, WIDTH)
+        self.dtype: type = np.float64 if precise else np.float32
+        self.width = 1 if precise else WIDTH
         self.parameters: list[Parameter] = []
         self.names = [f"{name}_{number}" for number, name in enumerate(leaves(design.tree), 1)]
-        self._memory = [0.0] * engine.SHARED_ROWS
-        self._memory[engine.ONE] = 1.0
+        self._memory = [0.0] * SHARED_ROWS
+        self._memory[ONE] = 1.0
         self._priors: list[Prior] = []
         self._places: list[tuple[int, int]] = []
         self._experts: list[list[int]] = []
@@ -65,11 +80,11 @@ class Layout:
         self._sigma_labels, sigma_terms = self._add_features(design.sigma_predictors, "linear")
         if design.snow_cover:
             for i, (name, (prior, conversion)) in enumerate(SNOW.items()):
-                self._add(Parameter("snow", name, "snow"), prior, engine.SNOW_PARAMETERS + i, conversion)
+                self._add(Parameter("snow", name, "snow"), prior, SNOW_PARAMETERS + i, conversion)
         self.root = self._add_gate(design.tree)
         self._memory[self.root.weight_row] = 1.0
         errors = design.errors
-        self.mixture = engine.Mixture(
+        self.mixture = Mixture(
             priors=np.array([astuple(prior) for prior in self._priors], dtype=float),
             places=np.array(self._places, dtype=np.int64),
             template=np.array(self._memory, dtype=float),
@@ -102,7 +117,7 @@ class Layout:
 
     def rows(self, *offsets: int) -> Array:
         """Some rows of every expert, expert by expert."""
-        return (self.mixture.experts[:, [engine.ROW]] + offsets).ravel()
+        return (self.mixture.experts[:, [ROW]] + offsets).ravel()
 
     def forcing(self, columns: Mapping[str, Array], predictors: Mapping[str, Array], fitted: Sequence[Array]) -> Array:
         """The kernel's forcing, with no target. `fitted` holds the flow of each expert that is a fitted model."""
@@ -131,7 +146,7 @@ class Layout:
         self._memory += levels
         return len(self._memory) - len(levels)
 
-    def _add(self, parameter: Parameter, prior: Prior, row: int, conversion: int = engine.AS_IS) -> None:
+    def _add(self, parameter: Parameter, prior: Prior, row: int, conversion: int = AS_IS) -> None:
         self.parameters.append(parameter)
         self._priors.append(prior)
         self._places.append((row, conversion))
@@ -140,7 +155,7 @@ class Layout:
         features = [feature for name in predictors for feature in self.design.spreads[name].features(name, gate)]
         forced = [feature for feature in features if feature.predictor not in MODELLED]
         modelled = [feature for feature in features if feature.predictor in MODELLED]
-        column, row = engine.FORCING_COLUMNS + len(self._forced), self._new_rows([0.0] * len(modelled))
+        column, row = FORCING_COLUMNS + len(self._forced), self._new_rows([0.0] * len(modelled))
         self._forced += forced
         self._modelled += [(MODELLED[feature.predictor], row + i, *feature[2:]) for i, feature in enumerate(modelled)]
         labels = [feature.label for feature in forced + modelled]
@@ -150,28 +165,26 @@ class Layout:
         number, first, errors = len(self._experts), len(self.parameters), self.design.errors
         owner, source = self.names[number], 0
         if name == "fit":
-            form = Structure(engine.SERIES)
-            source = engine.FORCING_COLUMNS + len(self._forced) + leaves(self.design.tree)[:number].count("fit")
+            form = Structure(SERIES)
+            source = FORCING_COLUMNS + len(self._forced) + leaves(self.design.tree)[:number].count("fit")
         else:
             form = structure(self.custom.get(name, name), self.design.days)
         if name in self.custom:
             source = compiled(self.custom[name], self.width == 1).address
-        row = self._new_rows([0.0] * (engine.OWN + len(form.parameters)) + [*form.stores] + [0.0] * form.scratch)
-        own, sigma = row + engine.OWN, self._new_rows([0.0] * (1 + len(self._sigma_labels)))
-        self._memory[row + engine.WEIGHT] = 1 / len(self.names)
+        row = self._new_rows([0.0] * (OWN + len(form.parameters)) + [*form.stores] + [0.0] * form.scratch)
+        own, sigma = row + OWN, self._new_rows([0.0] * (1 + len(self._sigma_labels)))
+        self._memory[row + WEIGHT] = 1 / len(self.names)
         for i, (label, (prior, conversion)) in enumerate(form.parameters.items()):
             self._add(Parameter(owner, label, "model"), prior, own + i, conversion)
         spread = Prior(LOG_NORMAL, math.log(errors.spread), SIGMA_SD, SIGMA_FLOOR * errors.spread)
-        self._add(Parameter(owner, "sigma", "sigma"), spread, sigma, engine.LOGARITHM)
+        self._add(Parameter(owner, "sigma", "sigma"), spread, sigma, LOGARITHM)
         for i, label in enumerate(self._sigma_labels, 1):
             self._add(Parameter(owner, f"sigma[{label}]", "error"), normal(0, SIGMA_SLOPE_SD), sigma + i)
         if errors.ephemeral:
-            self._add(
-                Parameter(owner, "loss", "error"), Prior(LOG_NORMAL, math.log(errors.spread / 2), 1), row + engine.LOSS
-            )
+            self._add(Parameter(owner, "loss", "error"), Prior(LOG_NORMAL, math.log(errors.spread / 2), 1), row + LOSS)
         described = [own + place for place in form.described] if form.described else [0, 0, 0]
         self._experts.append([form.kind, row, source, own + len(form.parameters), len(form.stores), *described, sigma])
-        return Node(owner if name == "fit" else name, range(first, len(self.parameters)), row + engine.WEIGHT)
+        return Node(owner if name == "fit" else name, range(first, len(self.parameters)), row + WEIGHT)
 
     def _add_gate(self, tree: Sequence[Any]) -> Node:
         first, owners, branches = len(self.parameters), [], []

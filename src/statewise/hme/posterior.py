@@ -7,6 +7,7 @@ import numpy as np
 from statewise.compute import Array, in_parallel, threads
 from statewise.hme import engine
 from statewise.hme.layout import Layout
+from statewise.hme.memory import TARGET
 
 _BLOCK = 64  # steps summed in float32, before the sums are added up in float64
 _WORTH_A_THREAD = 150_000  # steps times points
@@ -23,7 +24,7 @@ class Posterior:
             if len(scored := np.flatnonzero(np.isfinite(flow))):
                 end = scored[-1] + 1
                 record = np.pad(forcing[:end], ((0, -end % _BLOCK), (0, 0)))
-                record[:, engine.TARGET] = np.r_[errors.transform(flow[:end]), np.full(-end % _BLOCK, np.nan)]
+                record[:, TARGET] = np.r_[errors.transform(flow[:end]), np.full(-end % _BLOCK, np.nan)]
                 records.append(record)
         self.forcing, self.edges = np.concatenate(records), np.cumsum([0, *map(len, records)])
         observed = np.concatenate([flow[np.isfinite(flow)] for flow in flows])

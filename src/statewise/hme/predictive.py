@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from statewise.compute import Array
-from statewise.hme.design import Errors
+from statewise.hme.design import OFFSET_SHARE, Errors
 from statewise.hme.distributions import inverse_box_cox, normal_cdf
-from statewise.hme.engine import LOCATION, LOG_SIGMA, WEIGHT, lane_kernel
+from statewise.hme.memory import LOCATION, LOG_SIGMA, WEIGHT, lane_kernel
 from statewise.hydrology.lanes import WIDTH, load, store, where
 
 ROWS = (WEIGHT, LOCATION, LOG_SIGMA)
@@ -46,6 +46,12 @@ class Predictive:
         work = np.empty((self.experts, WIDTH), np.float32)
         _quantiles(self.trace, self.experts, self.errors.power, self.errors.offset, flows, work)
         return flows[:, : scores.shape[1]]
+
+    def widths(self) -> Array:
+        """About how wide the first lane's distribution is at each step, in mm. It is never zero."""
+        errors, sigmas = self.errors, np.exp(self.log_sigmas[..., 0].astype(float))
+        upper, lower = (errors.flow(self.locations[..., 0] + side * sigmas) for side in (1, -1))
+        return np.sum(self.weights[..., 0] * (upper - lower), axis=1) + OFFSET_SHARE * errors.mean_flow
 
     def standardised(self, flow: Array, lanes: slice = slice(None)) -> Array:
         """Each expert's error in its own standard deviations, as step by expert by lane."""

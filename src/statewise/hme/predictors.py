@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from statewise.compute import Array
-from statewise.hme import engine
+from statewise.hme.memory import BASE_STORAGE, FLOW_RISE, SIMULATED_FLOW, SNOWPACK, SOIL_MOISTURE, WATER_INPUT
 
 GATES = ("constant", "linear", "polynomial", "spline")
 MODELLED = {
-    "base_storage": engine.BASE_STORAGE,
-    "soil_moisture": engine.SOIL_MOISTURE,
-    "simulated_flow": engine.SIMULATED_FLOW,
-    "flow_rise": engine.FLOW_RISE,
-    "snow_storage": engine.SNOWPACK,
-    "water_input": engine.WATER_INPUT,
+    "base_storage": BASE_STORAGE,
+    "soil_moisture": SOIL_MOISTURE,
+    "simulated_flow": SIMULATED_FLOW,
+    "flow_rise": FLOW_RISE,
+    "snow_storage": SNOWPACK,
+    "water_input": WATER_INPUT,
 }
 """The predictors that the model itself works out, and their rows of memory."""
 

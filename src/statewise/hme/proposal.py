@@ -7,9 +7,8 @@ import numpy as np
 
 from statewise.compute import Array, vector_kernel
 
-DEGREES = 12.0
-_SWEEPS = 6
-_MOST_POINTS = 4000
+DEGREES = 20.0
+_CHUNK = 64
 
 
 class Proposal(NamedTuple):
@@ -31,28 +30,6 @@ class Proposal(NamedTuple):
         inverses = np.ascontiguousarray(np.linalg.inv(roots).transpose(0, 2, 1))
         return cls(weights, np.ascontiguousarray(means), roots, inverses, log_constants)
 
-    @classmethod
-    def fit(cls, points: Array, components: int, rng: np.random.Generator, fallback: Array) -> "Proposal":
-        """Fit by EM. `fallback` is a covariance, a trace of which keeps the fit proper if the points hardly vary."""
-        points = points[:: -(-len(points) // _MOST_POINTS)]
-        size = points.shape[1]
-        overall = np.cov(points.T).reshape(size, size) + 1e-6 * fallback
-        white = np.linalg.solve(np.linalg.cholesky(overall), points.T).T
-        centres = white[rng.choice(len(points), components, replace=False)]
-        shares = np.eye(components)[(white @ centres.T - 0.5 * np.sum(centres**2, axis=1)).argmax(axis=1)].T
-        for _ in range(_SWEEPS if components > 1 else 1):
-            shares = shares[shares.sum(axis=1) >= min(2, len(points) / components)]
-            counts = shares.sum(axis=1)
-            means = shares @ points / counts[:, None]
-            offsets = points - means[:, None]
-            scatter = (offsets * shares[:, :, None]).transpose(0, 2, 1) @ offsets
-            # Each component borrows a few points' worth of the others' shape, so that a small one stays of full rank.
-            pooled = scatter.sum(axis=0) / counts.sum() + 1e-6 * fallback
-            scales = (scatter + 2 * size * pooled) / (counts + 2 * size)[:, None, None]
-            fitted = cls.of(counts, means, scales * (DEGREES - 1) / DEGREES)
-            shares = fitted.shares(points).T
-        return fitted
-
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         chosen = rng.choice(len(self.weights), count, p=self.weights)
         noise = rng.normal(size=(count, self.means.shape[1])) * np.sqrt(DEGREES / rng.chisquare(DEGREES, (count, 1)))
@@ -73,22 +50,28 @@ def densities(proposal: Proposal, points: Array) -> tuple[Array, Array, Array]:
     """At each point: the log density, each component's share of it, and the squared distance to each component."""
     count, (components, size) = len(points), proposal.means.shape
     totals, shares, distances = np.empty(count), np.empty((count, components)), np.empty((count, components))
-    offset = np.empty(size)
-    for n in range(count):
-        top = -np.inf
+    offsets, white, squares = np.empty((size, _CHUNK)), np.empty(_CHUNK), np.empty(_CHUNK)
+    for first in range(0, count, _CHUNK):  # points run along the inner loops, which then fill SIMD registers
+        chunk = min(_CHUNK, count - first)
         for k in range(components):
-            distance = 0.0
+            for n in range(chunk):
+                squares[n] = 0.0
             for i in range(size):
-                offset[i] = points[n, i] - proposal.means[k, i]
-            for i in range(size):
-                white = 0.0
+                for n in range(chunk):
+                    offsets[i, n], white[n] = points[first + n, i] - proposal.means[k, i], 0.0
                 for j in range(i + 1):
-                    white += proposal.inverses[k, i, j] * offset[j]
-                distance += white * white
-            distances[n, k] = distance
-            shares[n, k] = proposal.log_constants[k] - (DEGREES + size) / 2 * math.log(1 + distance / DEGREES)
+                    entry = proposal.inverses[k, i, j]
+                    for n in range(chunk):
+                        white[n] += entry * offsets[j, n]
+                for n in range(chunk):
+                    squares[n] += white[n] * white[n]
+            for n in range(chunk):
+                distances[first + n, k] = squares[n]
+    for n in range(count):
+        top, total = -np.inf, 0.0
+        for k in range(components):
+            shares[n, k] = proposal.log_constants[k] - (DEGREES + size) / 2 * math.log(1 + distances[n, k] / DEGREES)
             top = max(top, shares[n, k])
-        total = 0.0
         for k in range(components):
             shares[n, k] = math.exp(shares[n, k] - top)
             total += shares[n, k]

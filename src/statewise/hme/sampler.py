@@ -10,15 +10,17 @@ from statewise.hme.chains import LogDensity, Walk, walk
 from statewise.hme.climb import Peak
 from statewise.hme.convergence import LARGEST_R_HAT, Convergence, rough_ess
 from statewise.hme.evidence import FRESH_DRAWS, bridge
+from statewise.hme.fitting import fit_proposal
 from statewise.hme.proposal import Proposal
 
 CHAINS = 8
 _WALKERS = 256
-_HEATS = (4.0, 2.5, 1.6, 1.0, 1.0)
+_HEATS = (4.0, 2.3, 1.4, 1.0)
 _ESS_FOR_R_HAT = 150 * CHAINS  # with less, R-hat exceeds its limit by chance alone
 _LOCAL_ACCEPTANCE = 0.2
 _LONGEST_WALK = 8192  # steps: bounds the memory that their random numbers take
 _CYCLE = 256
+_LEARNED_EVERY = 4  # steps
 
 
 class Sample(NamedTuple):
@@ -45,35 +47,29 @@ class Tuning:
         """Walk with the moves as they are, and then adjust how far, and how often, the local ones reach."""
         cycle = min(_CYCLE, steps)
         local = np.arange(steps) % cycle >= min(max(self._independent_share * cycle, 1), cycle - 1)
-        reaches = np.where(local, self._reach * self.rng.choice([0.5, 1, 1, 1.4], steps), 1).clip(max=1)
+        reaches = np.where(local, self._reach * self.rng.choice([0.25, 0.6, 1, 1.4], steps), 1).clip(max=1)
         walked = walk(target, self.proposal, starts, reaches, thin, self.rng, heat)
         self.evaluations += walked.accepted.size
         local_rate, independent_rate = walked.accepted[:, local].mean(), walked.accepted[:, ~local].mean()
         self._reach = min(self._reach * np.clip(local_rate / _LOCAL_ACCEPTANCE, 0.2, 3) ** 0.5, 0.7)
-        self._independent_share = float(np.clip(4 * independent_rate, 0.15, 0.8))
+        self._independent_share = float(np.clip(4 * independent_rate, 0.25, 0.9))
         return walked
 
     def refit(self, points: Array, ess: float, widen: float = 1.0) -> None:
-        """Fit the proposal to draws, with as many components as their effective number can support."""
-        size = points.shape[-1]
-        points = points.reshape(-1, size)
-        components = int(np.clip(ess / (12 * size), 1, 8))
-        fitted = Proposal.fit(points, components, self.rng, self._covariance)
-        self.proposal = Proposal.of(
-            fitted.weights, fitted.means, widen * fitted.roots.transpose(0, 2, 1) @ fitted.roots
-        )
+        """Fit the proposal to draws."""
+        self.proposal = fit_proposal(points.reshape(-1, points.shape[-1]), ess, self.rng, self._covariance, widen)
 
     def warm_up(self, target: LogDensity) -> Array:
-        """A population drawn from the posterior, or nearly, by cooling it from a flattened one."""
+        """Walker by draw from the posterior, or nearly, by cooling it from a flattened one."""
         points = self.proposal.draw(4 * _WALKERS, self.rng)
         log_weights = np.where(np.isfinite(target(points)), 0, -1e9)
         for heat, cooler in zip(_HEATS, [*_HEATS[1:], 1.0], strict=True):
             starts = points[_resample(log_weights, _WALKERS, self.rng)]
-            walked = self.walk(target, starts, 24, 3, heat)
-            points, heights = walked.points[:, 3:].reshape(-1, points.shape[1]), walked.heights[:, 3:].ravel()
-            self.refit(points, 2 * _WALKERS, cooler / heat)
+            walked = self.walk(target, starts, 18, 3, heat)
+            points, heights = walked.points[:, 2:].reshape(-1, points.shape[1]), walked.heights[:, 2:].ravel()
+            self.refit(points, 2.5 * _WALKERS, cooler / heat)
             log_weights = heights * (1 / cooler - 1 / heat)
-        return walked.points[:, -1]
+        return walked.points[:, 2:]
 
 
 def sample(
@@ -86,40 +82,44 @@ def sample(
 ) -> Sample:
     """Sample a target from its known modes, highest first. Convergence is judged on `values` of the points."""
     tuning = Tuning(peaks, rng)
-    starts = rng.permutation(tuning.warm_up(target))[:CHAINS]
-    budget, wanted = 300_000 + 250 * min_ess, max(1.1 * min_ess, _ESS_FOR_R_HAT)
-    steps, thin = 1024, 2
-    kept: list[Walk] = []
+    population = tuning.warm_up(target)
+    starts, seen = rng.permutation(population[:, -1])[:CHAINS], [population.reshape(-1, population.shape[2])]
+    budget, wanted = 400_000 + 200 * min_ess, max(1.05 * min_ess, _ESS_FOR_R_HAT)
+    steps, thin = 2 * _CYCLE, 2
+    stages: list[Walk] = []
     while True:
-        proposal, stage = tuning.proposal, []
-        for _ in range(pieces := -(-steps // _LONGEST_WALK)):
-            stage.append(tuning.walk(target, starts, thin * -(-steps // (pieces * thin)), thin))
-            starts = stage[-1].points[:, -1]
-        kept += stage
-        run = _joined(kept)
-        ess, left = rough_ess(run.points), (budget - tuning.evaluations) // CHAINS
-        taken = thin * run.heights.shape[1]
+        stages.append(tuning.walk(target, starts, steps, thin))
+        starts, left = stages[-1].points[:, -1], (budget - tuning.evaluations) // CHAINS
+        stages, ess = _settled(stages)
+        run, shortfall = _joined(stages), wanted / ess
         if progress:
             progress(f"sampling: {tuning.evaluations:,} evaluations, effective sample about {ess:,.0f}")
-        shortfall = wanted / ess
-        if shortfall < 1.6 or left < 256:
+        if shortfall < (1.1 if wanted > 2 * _ESS_FOR_R_HAT else 1.6) or left < _CYCLE:
             convergence = Convergence.of(values(run.points), min_ess, tuning.evaluations + FRESH_DRAWS)
-            if convergence.converged or left < 256:
-                last = _joined(stage)
-                return Sample(
-                    run.points, run.heights, bridge(target, proposal, last.points, last.heights, rng), convergence
-                )
+            if convergence.converged or left < _CYCLE:
+                evidence = bridge(target, tuning.proposal, stages[-1].points, stages[-1].heights, rng)
+                return Sample(run.points, run.heights, evidence, convergence)
             excess = (convergence.r_hat.max() - 1) / (LARGEST_R_HAT - 1)
-            shortfall = max(1.05 * min_ess / max(convergence.ess.min(), 1), 1.3 * excess, 1.15)
-        tuning.refit(run.points, ess * 3)
-        if ess < 20 * CHAINS and left > 4 * taken:
-            # The chains disagree, so all this was still warm-up.
-            kept, steps = [], 2 * taken
-        else:
-            steps = int(min(max(min(shortfall - 1, 3) * taken, 256), left))
+            shortfall = max(1.05 * min_ess / max(convergence.ess.min(), 1), 1.2 * excess, 1.1)
+        # The proposal learns from dropped stages too, as they show where chains get stuck.
+        seen.append(stages[-1].points[:, :: max(_LEARNED_EVERY // thin, 1)].reshape(-1, starts.shape[1]))
+        tuning.refit(np.concatenate(seen), 3 * _WALKERS + 2 * ess)
+        taken = thin * run.heights.shape[1]
         # Draws much closer than the correlation time only slow the diagnostics and swell the file.
-        while 2 * thin < CHAINS * taken / ess / 3 and 2 * thin <= min(steps, _LONGEST_WALK) // 64:
-            kept, thin = [Walk(*(part[:, 1::2] for part in _joined(kept)))] if kept else [], 2 * thin
+        while 2 * thin < min(CHAINS * taken / ess / 1.5, taken / 256, _CYCLE / 4):
+            stages, thin = [Walk(*(part[:, 1::2] for part in stage)) for stage in stages], 2 * thin
+        longest = min(tuning.evaluations / CHAINS / 4, _LONGEST_WALK, left)
+        steps = _CYCLE * int(np.ceil(np.clip((shortfall - 1) * taken, 2 * _CYCLE, longest) / _CYCLE))
+
+
+def _settled(stages: list[Walk]) -> tuple[list[Walk], float]:
+    """Drop early stages as warm-up if the rest are worth clearly more without them, and give the rest's rough ESS."""
+    best = stages, rough_ess(_joined(stages).points)
+    if len(stages) > 1:
+        for first in sorted({1, len(stages) // 2, len(stages) - 1}):
+            if (ess := rough_ess(_joined(stages[first:]).points)) > 1.25 * best[1]:
+                best = stages[first:], ess
+    return best
 
 
 def _joined(walks: Sequence[Walk]) -> Walk:

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, overload, register
 
 from statewise.compute import Function
 
-WIDTH = 32
+WIDTH = 64
 Real: TypeAlias = Any
 """A float, or `WIDTH` of them side by side."""
 

@@ -41,8 +41,9 @@ def test_events_have_their_peak_error_timing_volume_and_band():
     data = record(400)
     data.iloc[[50, 51, 200, 300], 0] = [100, 90, 50, 500]
     data.iloc[[51, 200], 1] = [80, 51]
-    table = floods.events(Runs(Echo(), data, [np.arange(400) < 280]))
-    assert table["at"].tolist() == [50, 200]  # 51 belongs to the first, and 300 is not judged
+    data.iloc[8:12, 0] = [90, 70, 60, 30]
+    table = floods.events(Runs(Echo(), data, [np.isin(np.arange(400), range(10, 280))]))
+    assert table["at"].tolist() == [50, 200]  # 10 is a recession, 51 belongs to 50, and 300 is not judged
     assert table["peak error"].tolist() == pytest.approx([-0.2, 0.02])
     assert table["timing"].tolist() == [1, 0]
     assert table["volume error"].tolist() == pytest.approx([140 / 240 - 1, 111 / 110 - 1])

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import statewise as sw
-from statewise.report.plots import CoupledPlots
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -97,7 +96,7 @@ def test_a_delay_that_lengthens_with_its_state(signals):
 def test_coupled_outputs_get_a_row_each(signals):
     data = signals.assign(z=signals["y"].shift(1).fillna(0) + signals["a"])
     fit = sw.identify(data, output=["y", "z"], inputs=["u"], delays=0).best
-    assert [panel.get_ylabel() for panel in CoupledPlots(fit).hydrograph(data).axes] == ["y", "z"]
+    assert [panel.get_ylabel() for panel in fit.plot.hydrograph(data).axes] == ["y", "z"]
 
 
 def test_parameters_that_walk_in_time(signals):
@@ -152,7 +151,7 @@ assert list(dict.items(matplotlib.rcParams)) == before and "matplotlib.pyplot" n
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_record_without_dates_but_with_a_step_is_drawn_in_elapsed_time(fit, signals):
+def test_a_record_without_dates_but_with_a_step_is_drawn_in_elapsed_time(signals):
     data = signals.set_axis(pd.date_range("1970", periods=len(signals), freq="4s"))
     data.attrs["undated"] = True
     panel = sw.ESDP("y ~ y[t-1] + u[t]").fit(data).plot(data).axes[0]

@@ -32,7 +32,7 @@ _PATHS = {
 
 def behaviour(evidence: Evidence) -> Iterator[str]:
     """The mechanistic reading, then each state of the ESDP model, then the regimes of the experts."""
-    if not evidence.makes_water:
+    if not evidence.implausible:
         yield from _mechanism(evidence)
     yield from _states(evidence)
     if evidence.gates:
@@ -50,6 +50,8 @@ def _mechanism(evidence: Evidence) -> Iterator[str]:
         def say(value: float, name: str = name) -> str:
             if "share" in _QUANTITIES[name]:
                 return percent(value) if abs(value) >= 0.01 else "under 1%"
+            if table["unit"][name] == "hours" and value > 72:
+                return f"{number(value / 24, 2)} days"
             return f"{number(value, 2)} {table['unit'][name]}"
 
         subject = subject.format(recession="recessions" if evidence.is_flow else "the slowest response")
@@ -64,14 +66,19 @@ def _states(evidence: Evidence) -> Iterator[str]:
     """A sentence or two for each state, likeliest first."""
     esdp, found = evidence.outcome.esdp, evidence.outcome.identification
     offered = {found.space.states[number]: str(state) for number, state in found.space.offered_as.items()}
+    chances = found.state_probabilities
     effects: dict[Expression, list[str]] = {}
     for term, parameter in zip(esdp.equation.formula.terms, esdp.equation.maps, strict=True):
         for position, state in enumerate(term.states):
             effects.setdefault(state, []).append(_effect(evidence, term.regressor, _along(parameter, position)))
     if not effects:
         stores = ", beyond what its soil and routing stores describe" * ("surplus" in esdp.where)
-        yield f"The search found no state that changes the response of {evidence.runs.output}{stores}."
-    odds = {state: found.state_probabilities.get(offered.get(state, ""), np.nan) for state in effects}
+        yield f"The search found no state that changes the response of {evidence.runs.output}{stores}." + "".join(
+            f" The likeliest was {meaning(state)} (probability {percent(chances[str(state)])})."
+            for state in dict.fromkeys(found.space.offered_as.values())
+            if str(state) == chances.index[0]
+        )
+    odds = {state: chances.get(offered.get(state, ""), np.nan) for state in effects}
     for state in sorted(effects, key=lambda state: -odds[state])[:_MOST_STATES]:
         verdict = "matters" if odds[state] >= 0.9 else "probably matters" if odds[state] >= 0.6 else "may matter"
         chance = "over 99%" if odds[state] > 0.99 else percent(odds[state])
@@ -123,7 +130,10 @@ def _rising(state: Expression) -> str:
 
 def _regimes(predictors: pd.DataFrame, weights: pd.DataFrame) -> str:
     """Describe the expert that is used least, since it marks the catchment's special regime."""
-    expert, opening = weights.mean().idxmin(), f"The mixture of experts blends {weights.shape[1]} conceptual models"
+    expert, opening = (
+        weights.mean().idxmin(),
+        f"The mixture of experts (HME) blends {weights.shape[1]} conceptual models",
+    )
     classes = {name: by_class(values, weights, 5)[expert] for name, values in predictors.items()}
     changes = {name: means.iloc[-1] - means.iloc[0] for name, means in classes.items() if len(means)}
     name = max(changes, key=lambda name: abs(changes[name]), default=None)

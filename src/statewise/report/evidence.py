@@ -66,9 +66,9 @@ class Evidence:
         return reading.mechanism_table(self.outcome.esdp)
 
     @property
-    def makes_water(self) -> bool:
-        """Whether the ESDP model's usual runoff coefficient is too far above 1 to be believed."""
-        return bool(self.mechanism["median"].get("runoff coefficient", 0) > 1.3)
+    def implausible(self) -> bool:
+        """Whether the ESDP model's usual runoff coefficient is negative, or too far above 1 to be believed."""
+        return bool((share := self.mechanism["median"].get("runoff coefficient", 0)) < 0 or share > 1.3)
 
     @cached_property
     def bias(self) -> float:

@@ -9,7 +9,6 @@ from statewise.report.evidence import FREE, ONE_STEP, Evidence
 from statewise.report.words import listed, percent, score
 
 _RIVALS = {"GR4J": "a calibrated GR4J", "linear ARX": "a linear ARX model"}
-_MEMBERS = {"ESDP": "the state-dependent equation ESDP", "HME": "the mixture of experts HME"}
 
 
 def skill(evidence: Evidence) -> Iterator[str]:
@@ -45,8 +44,10 @@ def skill(evidence: Evidence) -> Iterator[str]:
         )
     if isinstance(model := evidence.outcome.model, Average):
         shares = model.weights.sort_values(ascending=False)
-        parts = [f"{_MEMBERS.get(name, name)} ({percent(share)})" for name, share in shares.items() if share >= 0.005]
-        yield f"The recommended model blends {listed(parts)}."
+        parts = [f"{name} ({percent(share)})" for name, share in shares.items() if share >= 0.005]
+        yield f"The recommended model blends {listed(parts)}. ESDP is an equation whose parameters follow states" + (
+            ", and HME a mixture of conceptual models." if "HME" in shares else "."
+        )
 
 
 def cautions(evidence: Evidence) -> Iterator[str]:
@@ -62,6 +63,8 @@ def cautions(evidence: Evidence) -> Iterator[str]:
     for name, words in _RIVALS.items():
         if rivals["nse"].get(name, -np.inf) > free["nse"] + 0.02:
             yield f"On the held-out steps, {words} had a higher NSE than the recommended model."
+        elif 1.1 * rivals["crps"].get(name, np.inf) < free["crps"]:
+            yield f"On the held-out steps, {words} had better bands (a lower CRPS) than the recommended model."
     if outcome.validation["nse"].get("persistence", -np.inf) > ahead["nse"] + 0.005:
         yield "One step ahead, assuming no change did better than the model."
     if not 0.8 <= free["coverage"] <= 0.98:
@@ -69,10 +72,10 @@ def cautions(evidence: Evidence) -> Iterator[str]:
         yield f"The 90% band was too {verdict}: it held {percent(free['coverage'])} of the held-out observations."
     if evidence.diverges:
         yield "Some free runs go far beyond anything observed, so distrust the band. The pictures cut them off."
-    if evidence.makes_water:
+    if evidence.implausible:
         yield (
-            "The ESDP equation would turn steady rain into more water than fell. The record may be too short to size"
-            " its slow stores, or its rain too low, so distrust its time constants and shares."
+            "The ESDP equation has an impossible runoff coefficient, so distrust its time constants and shares. The"
+            " record may be too short to size its slow stores, or the rain may be too low."
         )
     if evidence.is_flow and abs(evidence.bias) > 0.15:
         yield _total(evidence.bias)
@@ -83,8 +86,7 @@ def cautions(evidence: Evidence) -> Iterator[str]:
             f"At {evidence.outside:,} held-out steps ({percent(evidence.outside / evidence.steps)}) a state lay beyond"
             " the range that had been fitted, so the model was extrapolating."
         )
-    days = evidence.steps * outcome.model.signature.days
-    if evidence.steps < 100 or (evidence.is_flow and days < 300):
+    if evidence.steps < (300 / outcome.model.signature.days if evidence.is_flow else 100):
         span = timeline.length(evidence.steps)
         yield f"The test covers only {span}, so its scores may not hold in other conditions."
     if (share := evidence.runs.gap.mean()) > 0.1:

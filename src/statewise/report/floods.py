@@ -31,7 +31,8 @@ def events(runs: Runs, count: int = 8) -> pd.DataFrame:
     longest = min(runs.judged.sum() // 20, 20 if step is None else _LONGEST_RISE // step, 400)
     lags = np.arange(2, max(longest, 2) + 1)
     rise = int(np.r_[lags[autocorrelation(observed, record, lags) < 0.5], lags[-1]][0])
-    ceiling = pd.Series(observed).rolling(4 * rise + 1, center=True, min_periods=1).max().to_numpy()
+    # Steps that are not judged count here, or a recession at the start of those that are would pass for a peak.
+    ceiling = pd.Series(runs.observed).rolling(4 * rise + 1, center=True, min_periods=1).max().to_numpy()
     peaks = np.flatnonzero((observed == ceiling) & (observed > max(np.nanmean(observed), 0)))
     rows: list[dict[str, float]] = []
     for at in peaks[np.argsort(-observed[peaks], kind="stable")]:

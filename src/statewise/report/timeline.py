@@ -93,4 +93,6 @@ class Timeline:
         for unit, size in ({"years": 365.25 * 86400} | _ELAPSED).items():
             if seconds >= 1.95 * size and steps != 1:
                 return f"{round(seconds / size, 1):,g} {unit}"
+        if seconds < 1.95 and steps != 1:
+            return f"{seconds:.2g} seconds"
         return describe_step(round(steps) * self.step)

@@ -21,8 +21,8 @@ GLOSSARY = {
     "subsoil": "the wetness of a deep soil",
     "storm": "the size of the current storm",
     "wet_week": "the wetness of the past week",
-    "wet_month": "the wetness of the past month",
-    "wet_year": "the wetness of the past half-year",
+    "wet_month": "the wetness of the past weeks",
+    "wet_year": "the long-term wetness",
     "level": "the level of flow",
     "evaporation": "recent potential evaporation",
     "warmth": "recent temperature",
@@ -40,6 +40,7 @@ EXPERT_PARAMETERS = {
     "S": "capacity of the surface store, in mm",
     "K": "recession constant of baseflow",
     "BFI": "share of runoff that becomes baseflow",
+    "loss": "what a river that runs dry loses before the gauge",
     "sigma": "spread of the expert's errors",
 }
 

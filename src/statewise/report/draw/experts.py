@@ -42,7 +42,7 @@ def gates(predictors: pd.DataFrame, weights: pd.DataFrame, ax: Where) -> Figure:
             (entries[expert],) = panel.plot(means.index, means[expert], color=colour(number), linewidth=1.8, zorder=3)
         panel.set(ylim=(-0.03, 1.03), yticks=[0, 0.5, 1])
         label(panel, name, "weight" * (panel is axes[0]), wrap=34)
-    legend(axes[0], entries, loc="center left")
+    legend(axes[0], entries, loc="best")
     return figure
 
 
@@ -51,7 +51,8 @@ def posterior(fit: HMEFit, ax: Where) -> Figure:
         raise StatewiseError("This fit stopped at the mode, so it has no posterior. Fit it with sample=True.")
     table = fit.estimates()
     draws = fit.layout.values(fit.sampled.points.reshape(-1, len(table)))
-    columns = min(len(table), 4 if fit.design.tree[0] == "awbm" else 5)  # a row for each of two like experts
+    own = sum(part == fit.experts[0] and "gate[" not in name for part, name in table.index)
+    columns = own if 4 <= own <= 6 else 5  # a row for each expert, where that fits
     figure, axes = panels(ax, len(table), columns, height=1.2)
     for number, panel in enumerate(axes):
         (part, name), row = table.index[number], table.iloc[number]

@@ -26,7 +26,9 @@ def scores(table: pd.DataFrame, ax: Where) -> Figure:
     best = ordered.loc[table.index[:1]]
     (entries["best"],) = panel.plot(best["number"], best["score"], "o", color=INK, mfc="none", markersize=8)
     label(panel, f"structure, by {'delay and then by ' * (len(entries) > 1)}size", "score", "Score of each structure")
-    legend(panel, entries, loc="best", ncols=2)
+    low, high = panel.get_ylim()
+    panel.set_ylim(low - 0.15 * (high - low), high)
+    legend(panel, entries, loc="lower right", ncols=4)
     return figure
 
 

@@ -18,7 +18,7 @@ _DRY_DAYS = 5.0
 _DRIZZLE = 0.05  # mm a day
 _FOLLOW_DAYS = 730
 _LARGEST_YIELD = 0.92  # short of 1, because only some dates are tried
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.05
 
 
 @dataclass(frozen=True)

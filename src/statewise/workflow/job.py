@@ -9,6 +9,7 @@ import numpy as np
 from statewise.compute import Progress, serial_blas
 from statewise.evaluation import Data, Length, Seed, joined, seed_of
 from statewise.exceptions import StatewiseError, StatewiseWarning
+from statewise.pooling import Average
 from statewise.records import Recipe
 from statewise.workflow.catchment import Catchment
 from statewise.workflow.intake import take_in
@@ -88,7 +89,8 @@ def run(
         )
     for note in (notes := [*plan.notes(), *failures]):
         warnings.warn(note, StatewiseWarning, stacklevel=2)
-    found = next((one.final for one in tried.values() if fit_of(one.final) is model), tried["ESDP"].final)
+    leader = model.weights.idxmax() if type(model) is Average else "ESDP"
+    found = next((one.final for one in tried.values() if fit_of(one.final) is model), tried[leader].final)
     return Study(
         model=model,
         esdp=found.best,

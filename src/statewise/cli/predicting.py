@@ -58,7 +58,7 @@ class _Model:
             say(f"{outside:,} of them ({outside / steps:.1%}) lie beyond the fitted states, and are marked `outside`.")
         for name in self.signature.inputs:
             if missing := sum(int(record[name].isna().sum()) for record in records):
-                message = f"{name} is missing at {missing:,} steps. Typical values for the month stand in that gap."
+                message = f"{name} is missing at {missing:,} step{'s' * (missing > 1)}. Typical values fill the gap."
                 warnings.warn(message, StatewiseWarning, stacklevel=1)
 
 
@@ -110,6 +110,9 @@ def forecast(args: Namespace) -> None:
     if args.level:
         options["quantiles"] = sorted({(1 - args.level) / 2, 0.5, (1 + args.level) / 2, *(args.quantiles or ())})
     state = load_state(args.state) if args.state else None
+    if args.save_state and not (future or args.out or args.traces or args.threshold):
+        operation.take_in(model.fit, recent, state=state, members=args.members, rng=args.seed).save(args.save_state)
+        return say(f"Wrote the state to {args.save_state}.")
     result = operation.forecast(
         model.fit, future, recent=recent, state=state, thresholds=args.threshold or (), rng=args.seed, **options
     )

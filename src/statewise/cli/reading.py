@@ -72,6 +72,11 @@ def read_for(signature: "Signature", args: Namespace, files: Sequence[str], *, o
     for _, sources in by_choice(tables, choices, ()) if choices else ():
         for role, source in sources.items():
             old = recipe.roles.get(role, source)
+            if not source.unit and old.unit not in (None, "mm", "degC") and source.expression != old.expression:
+                raise StatewiseError(
+                    f"The model took {role} in {old.unit}, and nothing says what {source.expression} is in. "
+                    f"State it, as in --{role} '{source.expression} [{old.unit}]'."
+                )
             roles[role] = source if source.unit else replace(source, unit=old.unit)
     return _listed(replace(recipe, roles=roles).apply(*tables, observed=observed))
 

@@ -72,9 +72,9 @@ def forecast(
         The runs for each trace, 1,000 by default, and their seed. A state keeps those with which it began.
     """
     scale, unit = original_unit(fit)
-    limits, shares = (np.array(values, dtype=float, ndmin=1) for values in (thresholds, quantiles))
+    limits, shares = (pd.to_numeric(np.ravel(values), errors="coerce") for values in (thresholds, quantiles))
     if not (np.isfinite(limits).all() and ((shares > 0) & (shares < 1)).all()):
-        raise StatewiseError("Thresholds must be finite, and quantiles must lie between 0 and 1, such as 0.05.")
+        raise StatewiseError("Thresholds must be numbers, and quantiles must lie between 0 and 1, such as 0.05.")
     if recent is None and state is None:
         raise StatewiseError("A forecast needs recent observations, a saved state, or both.")
     traces = [] if future is None else [_table(fit, frame) for frame in frames_of(future)]

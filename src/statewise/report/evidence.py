@@ -48,7 +48,7 @@ class Evidence:
 
     @cached_property
     def maxima(self) -> floods.Maxima | None:
-        return None if self.events.empty else floods.annual_maxima(self.runs)
+        return floods.annual_maxima(self.runs) if self.is_flow or len(self.events) else None
 
     @cached_property
     def outside(self) -> int:

@@ -30,7 +30,7 @@
 
   const scale = ([low, high], from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
   const number = (value) => (Number.isNaN(value) ? "–" : String(+value.toPrecision(Math.abs(value) < 10 ? 3 : 4)));
-  const brief = (value) => [String(value), value.toExponential()].find((text) => text.length < 7) ?? String(value);
+  const brief = (value) => (String(value).length > Math.max(value.toExponential().length, 7) ? value.toExponential() : String(value));
 
   function firstAt(time) {
     let [low, high] = [0, times.length - 1];

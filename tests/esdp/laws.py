@@ -7,7 +7,7 @@ REST = 6  # steps at zero, which covers every law's longest lag
 STATES = ["s1", "s2", "s3"]
 
 
-def simulate(law, rows=1000, seed=0, noise=0.1, ar=(), ma=(), size=lambda level: 1.0):
+def simulate(law, rows=1000, seed=0, noise=0.1, ar=(), ma=(), size=lambda level, last: 1.0):
     """Run a law on standard normal series. ARMA shocks of spread `noise`, times `size`, enter its equation."""
     from scipy.signal import lfilter
 
@@ -17,7 +17,7 @@ def simulate(law, rows=1000, seed=0, noise=0.1, ar=(), ma=(), size=lambda level:
     y = np.zeros(rows)
     for t in range(REST, rows):
         level = law(y, u, v, s, t)
-        y[t] = level + size(level) * errors[t]
+        y[t] = level + size(level, y[t - 1]) * errors[t]
     return pd.DataFrame({"y": y, "u": u, "v": v} | dict(zip(STATES, s.T, strict=True))).iloc[REST:]
 
 

@@ -51,6 +51,16 @@ class Stage(NamedTuple):
         return Stage(self.tape.copy(), self.firsts.copy(), self.weights.copy(), self.origin, self.fence)
 
 
+class Outlook(NamedTuple):
+    """The standardised errors that follow each origin of a forecast."""
+
+    expected: Array
+    """From what was observed, as origin by lead by equation."""
+    ar: Array
+    ma: Array
+    """With `ar`, the filter that carries later shocks on, as equation by lag. Its lags begin at 0, and ar's at 1."""
+
+
 class Dynamics:
     """Equations that may drive each other, compiled for one time step."""
 
@@ -149,12 +159,12 @@ class Dynamics:
         in_parallel(work, np.array_split(np.arange(len(tables)), shares))
         return results, memory
 
-    def ahead(self, stage: Stage, table: Array, expected: Array, deviations: Array) -> Array:
+    def ahead(self, stage: Stage, table: Array, outlook: Outlook, news: Array) -> Array:
         """After a run, predict each step again from what that run knew a fixed number of steps earlier.
 
-        `expected` (origin by lead by equation) and `deviations` (lead by equation) add up to the shocks on the way.
+        `news` (step by equation) holds the run's independent shocks, of which those after the origin count.
         """
-        return _ahead(self.model, stage, table, expected, deviations)
+        return _ahead(self.model, stage, table, outlook, news)
 
     def responses(self, stage: Stage, table: Array, lags: int) -> Array:
         """After a run, how each prediction responds to the output 1, 2, ... `lags` steps before it."""
@@ -227,8 +237,8 @@ def _steps(
 
 
 @kernel
-def _ahead(model: Model, stage: Stage, table: Array, expected: Array, deviations: Array) -> Array:
-    steps, (horizon, count) = stage.firsts.shape[1], deviations.shape
+def _ahead(model: Model, stage: Stage, table: Array, outlook: Outlook, news: Array) -> Array:
+    (steps, horizon, count), fresh = outlook.expected.shape, np.zeros(news.shape)
     results, scratch, shocks = np.empty((steps, count)), np.empty((steps, count)), np.empty((steps, count))
     unknown = np.full((steps, count), np.nan)
     # Last step first, so that each finds the tape before its origin as the run left it.
@@ -236,7 +246,11 @@ def _ahead(model: Model, stage: Stage, table: Array, expected: Array, deviations
         origin = max(t + 1 - horizon, 0)
         for lead in range(t + 1 - origin):
             for equation in range(count):
-                shocks[origin + lead, equation] = expected[origin, lead, equation] + deviations[lead, equation]
+                now, total = origin + lead, 0.0
+                for lag in range(min(outlook.ma.shape[1], lead + 1)):
+                    total += outlook.ma[equation, lag] * news[now - lag, equation]
+                    total += outlook.ar[equation, lag] * fresh[now - lag - 1, equation] if lag < lead else 0.0
+                fresh[now, equation], shocks[now, equation] = total, outlook.expected[origin, lead, equation] + total
         _steps(model, stage, table, origin, t + 1, unknown, shocks, scratch)
         for equation in range(count):
             results[t, equation] = scratch[t, equation]

@@ -70,7 +70,7 @@ def with_noise(problem: Problem, found: Estimate) -> Estimate:
         sizes = np.abs(residuals[seen])
         gains = {share: _gain(blend(fitted, problem.previous, share)[seen], sizes) for share in _HINDSIGHTS}
         hindsight = max(gains, key=lambda share: gains[share] - bool(share))
-        varying = gains[hindsight] > 0.7 * np.log(len(sizes))  # well short of what the error model will ask
+        varying = gains[hindsight] > min(len(sizes) / 60, 9)  # short of what the error model will ask
     level = blend(fitted, problem.previous, hindsight)
     errors = ErrorModel.fit(level + residuals, level, orders=settings.orders, varying=varying)
     # Residuals are smaller than errors by what the fit has absorbed.

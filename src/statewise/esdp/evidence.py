@@ -5,6 +5,7 @@ by the Fellner-Schall step, strength = Σ coefficient² / variance ÷ effective 
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,11 @@ from statewise.esdp.gram import Candidate, Gram
 
 # Regressors and target have a mean square of 1, so these suit any units.
 _FIRST_STRENGTH = 1e-3
+_FAINT = 10.0
 _CONSTANT_STRENGTH = 4.0
 _LEAST_VARIANCE = 1e-14  # below this a sum of squares taken from cross-products is rounding error
 _PANEL = 16  # rows that one BLAS call brings up to date
-_HOPELESS = 25.0  # nats behind the leader
+_TRIAL = 2  # iterations that show whether a candidate is in the race
 
 
 class Smoothing(NamedTuple):
@@ -27,6 +29,15 @@ class Smoothing(NamedTuple):
     """By the key of the block."""
     variance: float = 1e-2
     correlation: float = 0.0
+
+
+class Race(NamedTuple):
+    """Candidates compete on evidence less `costs`, with each other and with a known `leader`'s total."""
+
+    costs: Array
+    leader: float
+    margin: float
+    """How far behind a candidate may end and still need an accurate score."""
 
 
 class Scored(NamedTuple):
@@ -60,30 +71,41 @@ def score(
     candidates: Sequence[Candidate],
     start: Smoothing,
     *,
-    bar: float = -np.inf,
+    race: Race | None = None,
     tolerance: float = 0.1,
     most: int = 12,
 ) -> list[Scored]:
-    """Score candidates on every core. Those that are far short of `bar` are not polished."""
+    """Score candidates on every core. In a `race`, those that fall behind are not polished."""
     blocks, bounds = gram.require(candidates)
     variances, offsets = np.concatenate(gram.variances), np.cumsum(gram.sizes) - gram.sizes
     # A block that was smoothed away for one candidate must get a fresh chance in the next.
     least = 0.0 if len(candidates) == 1 else 1e-2 * start.variance / gram.count
-    first = [max(start.strengths.get(key, _FIRST_STRENGTH), least) if key[1] else -1.0 for key in gram.keys]
+    # Strengths rise quickly and fall slowly, so in a race a new block starts faint.
+    new = _FIRST_STRENGTH if race is None else min(_FAINT * start.variance / gram.count, _FIRST_STRENGTH)
+    first = [max(start.strengths.get(key, new), least) if key[1] else -1.0 for key in gram.keys]
     strengths = np.array(first)[blocks]
-    results = np.tile([0.0, 0.0, start.variance, start.correlation * gram.regression.correlated], (len(candidates), 1))
+    # Evidence, degrees of freedom, variance, correlation, and the last iteration's gain.
+    first_results = [-np.inf, 0.0, start.variance, start.correlation * gram.regression.correlated, np.inf]
+    results = np.array([first_results] * len(candidates))
     noise = (float(gram.count), float(gram.runs), gram.regression.inflation, gram.regression.correlated)
+    tables = (blocks, bounds, gram.sizes, gram.places, gram.pool, variances, offsets)
+    effort = np.add.reduceat(gram.sizes[blocks], bounds[:-1]) ** 3.0
 
-    def work(chosen: Array) -> None:
-        tables = (gram.sizes, gram.places, gram.pool, variances, offsets)
-        _optimise(chosen, blocks, bounds, *tables, *noise, bar, tolerance, most, strengths, results)
+    def iterate(chosen: Array, most: int) -> None:
+        shares = max(min(int(effort[chosen].sum() // 3e6), threads(), len(chosen)), 1)
+        jobs = [chosen[share::shares].copy() for share in range(shares)]
+        in_parallel(lambda job: _optimise(job, *tables, *noise, tolerance, most, strengths, results), jobs)
 
-    cost = np.sum(np.add.reduceat(gram.sizes[blocks], bounds[:-1]) ** 3.0)
-    shares = int(np.clip(cost // 3e6, 1, min(threads(), len(candidates))))
-    in_parallel(work, [np.arange(share, len(candidates), shares) for share in range(shares)])
+    iterate(np.arange(len(candidates)), most if race is None else _TRIAL)
+    if race is not None:
+        totals, gains = results[:, 0] - race.costs, np.abs(results[:, 4])
+        hopeful = totals + gains + race.margin > np.fmax.reduce(totals, initial=race.leader)
+        iterate(np.flatnonzero(hopeful & (gains >= tolerance)), most - _TRIAL)
     return [
         Scored(evidence, edf, blocks[low : high - 1], strengths[low : high - 1], variance, correlation)
-        for (evidence, edf, variance, correlation), low, high in zip(results.tolist(), bounds, bounds[1:], strict=False)
+        for (evidence, edf, variance, correlation, _), (low, high) in zip(
+            results.tolist(), pairwise(bounds.tolist()), strict=True
+        )
     ]
 
 
@@ -201,7 +223,6 @@ def _optimise(
     runs: float,
     inflation: float,
     correlated: bool,
-    bar: float,
     tolerance: float,
     most: int,
     all_strengths: Array,
@@ -216,8 +237,8 @@ def _optimise(
         size = layers.shape[1] - 1
         matrix, penalty = np.empty((size + 1, size + 1)), np.empty(size)
         coefficients, spreads = np.empty(size + 1), np.empty(size + 1)
-        variance, correlation, previous = results[candidate, 2], results[candidate, 3], -np.inf
-        for iteration in range(most):
+        variance, correlation, previous = results[candidate, 2], results[candidate, 3], results[candidate, 0]
+        for _ in range(most):
             column, log_penalty = 0, 0.0
             for i in range(len(blocks) - 1):
                 strength = _CONSTANT_STRENGTH if strengths[i] < 0 else strengths[i]
@@ -255,6 +276,6 @@ def _optimise(
                 correlation = min(max(lagged / max(steps - ends / 2, 1e-300), -0.98), 0.98)
             results[candidate, 0], results[candidate, 1] = evidence, edf
             results[candidate, 2], results[candidate, 3] = variance, correlation
-            gain, previous = evidence - previous, evidence
-            if abs(gain) < tolerance or (iteration and evidence + 5 * abs(gain) < bar - _HOPELESS):
+            results[candidate, 4], previous = evidence - previous, evidence
+            if abs(results[candidate, 4]) < tolerance:
                 break

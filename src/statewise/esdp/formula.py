@@ -93,13 +93,13 @@ def parse_formula(text: str, where: Mapping[str, Expression] | None = None) -> F
 
 
 def _term(source: Source, node: ast.expr) -> Term:
-    factors = []
+    factors: list[ast.expr] = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         factors.insert(0, node.right)
         node = node.left
     factors.insert(0, node)
     calls = [part for part in factors if isinstance(part, ast.Call) and source.name(part.func) == "f"]
-    series = [source.expression(part) for part in factors if part not in calls] or [ONE]
+    series = [source.expression(part, len(factors) - 1) for part in factors if part not in calls] or [ONE]
     regressor = series[0]
     for factor in series[1:]:
         regressor = Expression("*", (regressor, factor))

@@ -42,6 +42,7 @@ class FreeRun:
         first = problem.training.signature.longest_lag
         self._initial = [np.where(np.arange(len(output)) < first, output, np.nan) for output in problem.observed]
         self._table = np.zeros((0, 0))
+        self._responses: list[Array] = []
 
     def __call__(self, coefficients: Array) -> Array:
         """The run, from each record's first observed outputs."""

@@ -65,14 +65,19 @@ class Gram:
 
     def require(self, candidates: Sequence[Candidate]) -> Listing:
         """Work out every product that these candidates need and that is not yet known."""
-        lists = [[*(number for choice in candidate for number in self.blocks(choice)), 0] for candidate in candidates]
-        bounds = np.cumsum([0, *map(len, lists)])
-        listing = Listing(np.array([number for numbers in lists for number in numbers], dtype=np.int64), bounds)
+        numbers, bounds = [], [0]
+        for candidate in candidates:
+            for choice in candidate:
+                numbers += self.blocks(choice)
+            numbers.append(0)
+            bounds.append(len(numbers))
+        listing = Listing(np.array(numbers, dtype=np.int64), np.array(bounds))
         if len(self.keys) > MAX_BLOCKS:
             raise StatewiseError(f"The search needs over {MAX_BLOCKS:,} blocks of splines. Offer fewer states or lags.")
         self.sizes = np.array([len(columns) for columns in self.columns])
         if len(self.keys) > len(self.places):
-            self.places = np.pad(self.places, (0, len(self.keys) * 5 // 4 - len(self.places)))
+            known, self.places = self.places, np.zeros((len(self.keys) * 5 // 4,) * 2, dtype=np.int64)
+            self.places[: len(known), : len(known)] = known
         pairs, needed = _claim(*listing, self.sizes, self.places, self._used)
         if needed > self.pool.shape[1]:
             grown = np.zeros((3, needed * 3 // 2))
@@ -89,11 +94,8 @@ class Gram:
         if (regressor, states) not in self._subsets:
             indices, variances = self._shapes[states]
             columns = np.full((len(indices), 7), -1)
-            columns[:, 0], columns[:, 1 : 2 * len(states) : 2], columns[:, 2 : 2 * len(states) + 1 : 2] = (
-                regressor,
-                states,
-                indices,
-            )
+            columns[:, 0], columns[:, 1 : 2 * len(states) : 2] = regressor, states
+            columns[:, 2 : 2 * len(states) + 1 : 2] = indices
             numbers = self._subsets[regressor, states] = []
             for position, part in enumerate([slice(1), slice(1, None)] if self._split else [slice(None)]):
                 if len(columns[part]):
@@ -124,7 +126,7 @@ class Gram:
                     _multiply(layer, share, starts, self.sizes, self.places, totals)
 
             # Each pair is summed by one thread in one order, so the split cannot change a result.
-            shares = int(np.clip(products * values.shape[1] * len(layers) // _WORTH_A_THREAD, 1, threads()))
+            shares = max(min(products * values.shape[1] * len(layers) // _WORTH_A_THREAD, threads()), 1)
             in_parallel(multiply, np.split(pairs, np.searchsorted(work, work[-1] * np.arange(1, shares) / shares)))
 
 

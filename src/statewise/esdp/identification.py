@@ -85,7 +85,7 @@ def identify(
     for name in outputs:
         others = [other for other in outputs if other != name]
         orders, lags = (
-            _with_others(given, forcing, others, own)
+            _with_others(given, forcing, name, others, own)
             for given, own in ((input_lags, range(max(1, *values_of(output_lags, "output_lags")) + 1)), (delays, 1))
         )
         series = [*forcing, *map(column, others)]
@@ -131,10 +131,10 @@ def _texts(given: Any, what: str) -> list[str]:
 
 
 def _with_others(
-    given: Orders | Mapping[str, Orders], forcing: Sequence[Expression], others: Sequence[str], own: Orders
+    given: Orders | Mapping[str, Orders], forcing: Sequence[Expression], output: str, others: Sequence[str], own: Orders
 ) -> Orders | Mapping[str, Orders]:
     """Orders or delays for the inputs, extended to the other outputs."""
     if not others:
         return given
     each = given if isinstance(given, Mapping) else {series.label: given for series in forcing}
-    return dict.fromkeys(others, own) | dict(each)
+    return dict.fromkeys(others, own) | {name: orders for name, orders in each.items() if name != output}

@@ -212,7 +212,7 @@ class Problem:
         families: dict[Expression, list[int]] = {}
         for number, state in enumerate(self.states):
             families.setdefault(state.arguments[0] if state.kind == "lag" else state, []).append(number)
-        axes = {}
+        axes: dict[int, Axis] = {}
         for numbers in families.values():
             values = self.values[len(self.regressors) + np.array(numbers)][:, self.complete]
             axis = Axis.over(np.append(values[0], [values.min(), values.max()]), self.settings.reach)

@@ -51,7 +51,9 @@ def refine(problem: Problem, first: Estimate) -> Estimate:
     return finish(run, polished) if sound else first
 
 
-def descend(run: FreeRun, solution: Solution, loss: Loss, steps: int, tolerance: float = 0.5) -> Solution:
+def descend(
+    run: FreeRun, solution: Solution, loss: Loss, steps: int, tolerance: float = 0.5, *, stable: bool = False
+) -> Solution:
     """Take Gauss-Newton steps, each shortened until it helps, retuning the smoothness on the way."""
     for _ in range(steps):
         start = solution.coefficients
@@ -61,9 +63,12 @@ def descend(run: FreeRun, solution: Solution, loss: Loss, steps: int, tolerance:
         before = _cost(run, start, proposal, regression)
         for size in _STEP_SIZES:
             trial = start + size * (proposal.coefficients - start)
-            if (gain := before - _cost(run, trial, proposal, regression)) > 0:
+            gain = before - _cost(run, trial, proposal, regression)
+            if gain > 0 and (not stable or run.is_stable(trial)):
                 break
-        solution = proposal._replace(coefficients=trial if gain > 0 else start)
+        else:
+            trial, gain = start, 0.0
+        solution = proposal._replace(coefficients=trial)
         if not gain > tolerance:
             break
     return solution
@@ -114,18 +119,29 @@ def finish(run: FreeRun, solution: Solution) -> Estimate:
 
 
 def _best_start(run: FreeRun, solution: Solution) -> Solution:
-    """Polish from the one-step estimate and from the refined linear model, and keep the better that is stable."""
-    problem, starts = run.problem, [_tamed(run, solution)]
+    """Polish from the one-step estimate and from the refined linear model, and keep the best run that is stable."""
+    problem, starts, reserves = run.problem, [_tamed(run, solution)], []
     if any(states for _, states in run.candidate):
         linear = estimate(problem, tuple((regressor, ()) for regressor, _ in run.candidate))
         plain = FreeRun(problem, linear)
         refined = polish(plain, _tamed(plain, linear.solution))
         if start := moved(plain, refined, plain.loss(refined.coefficients), run.candidate, Smoothing()):
             starts.append(start[1])
+        level = np.zeros(len(solution.columns))
+        level[solution.columns[:, 1] < 0] = refined.coefficients
+        reserves.append(solution._replace(coefficients=level))
     ends = [polish(run, start) for start in starts]
     weights = run.loss(ends[-1].coefficients).weights
-    best = min(ends, key=lambda end: (not run.is_stable(end.coefficients), run.misfit(end.coefficients, weights)))
-    return best if run.is_stable(best.coefficients) else _tamed(run, best, stable=True)
+    for group in (ends, starts + reserves):
+        for one in sorted(group, key=lambda one: run.misfit(one.coefficients, weights)):
+            if run.is_stable(one.coefficients):
+                return one if group is ends else _while_stable(run, one)
+    return _while_stable(run, _tamed(run, ends[-1], stable=True))
+
+
+def _while_stable(run: FreeRun, solution: Solution) -> Solution:
+    """Descend from a stable solution by steps that keep it so."""
+    return descend(run, solution, run.loss(solution.coefficients), steps=10, stable=True)
 
 
 def _tamed(run: FreeRun, solution: Solution, *, stable: bool = False) -> Solution:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statewise.compute import Progress
-from statewise.esdp.evidence import Scored, Smoothing, score
+from statewise.esdp.evidence import Race, Scored, Smoothing, score
 from statewise.esdp.formula import MAX_STATES
 from statewise.esdp.gram import Candidate, Gram
 from statewise.esdp.regression import Regression
@@ -19,7 +19,7 @@ ENUMERATE_UP_TO = 2_000
 MAX_SCORED = 1_000_000
 RANKS = (6, 15, 21)
 _BATCH = 5_000
-_DOUBTFUL = 25.0  # nats
+_DOUBTFUL = 0.03  # nats an observation
 _LEAST_GAIN = 0.001  # of the error variance: on a long record even the basis's own limits are significant
 _ALL_OPTIONS_UP_TO = 150
 
@@ -87,15 +87,18 @@ class Search:
         """Score the new ones, starting from the smoothing of one `near` them."""
         new = [candidate for candidate in candidates if candidate not in self.entries]
         start = Smoothing() if near is None else self.smoothing(near)
-        bar = -np.inf if near is None else self._scored[near].evidence
+        leader = -np.inf if near is None else self._scored[near].evidence - self.cost(near)
+        # A small space gets accurate probabilities far down its table. In a large one only the next step matters.
+        margin, tolerance = (15.0, 0.1) if self.space.size <= ENUMERATE_UP_TO else (1.0, 0.5)
         for first in range(0, len(new), _BATCH):
             batch = new[first : first + _BATCH]
-            for candidate, scored in zip(batch, score(self.gram, batch, start, bar=bar), strict=True):
-                total = scored.evidence - self.cost(candidate)
+            costs = list(map(self.cost, batch))
+            race = None if near is None else Race(np.array(costs), leader, margin)
+            results = score(self.gram, batch, start, race=race, tolerance=tolerance)
+            for candidate, cost, scored in zip(batch, costs, results, strict=True):
+                total = scored.evidence - cost if math.isfinite(scored.evidence) else -np.inf
                 self._scored[candidate] = scored
-                self.entries[candidate] = Entry(
-                    total if np.isfinite(total) else -np.inf, scored.edf, candidates[candidate]
-                )
+                self.entries[candidate] = Entry(total, scored.edf, candidates[candidate])
             if self._progress:
                 self._progress(f"scored {len(self.entries):,} of {self.space.size:,} structures")
 
@@ -135,12 +138,13 @@ class Search:
                 for fewer in combinations(states, size)
             ]
             self.consider(dict.fromkeys(simpler, self.entries[leader].frame), leader)
-            bar = top - _DOUBTFUL * max(self._worth / 5000, 1)
+            bar = top - _DOUBTFUL * max(self._worth, 1000)
             close = [leader, *(one for one in simpler if self.entries[one].score > bar)]
             if len(close) == 1:
                 return
-            fine = score(gram, close, self.smoothing(leader), most=4)
-            totals = [scored.evidence - self.cost(one) for one, scored in zip(close, fine, strict=True)]
+            race = Race(np.array([self.cost(one) for one in close]), -np.inf, 1.0)
+            fine = score(gram, close, self.smoothing(leader), race=race, most=4)
+            totals = np.array([scored.evidence for scored in fine]) - race.costs
             if (best := int(np.argmax(totals))) == 0:
                 return
             self.entries[close[best]] = self.entries[close[best]]._replace(score=top + totals[best] - totals[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from statewise.compute import Array, serial_blas
-from statewise.esdp.dynamics import Dynamics, Stage
+from statewise.esdp.dynamics import Dynamics, Outlook, Stage
 from statewise.esdp.equation import Equation
 from statewise.evaluation import Draws, Memory, Prediction, Rows, Signature
 from statewise.evaluation.guard import Guard
@@ -14,7 +14,7 @@ from statewise.evaluation.guard import Guard
 _DISTINCT_DRAWS = 32  # with errors on top, more sets of parameters than this change no band
 _WILDEST_DRAW = 4  # times the estimate's flow
 _NUDGE = 0.05  # of a draw
-_PARAMETERS = 1  # stream of draws
+_PARAMETERS, _NEWS = 1, 2  # streams of draws
 
 
 class Simulator:
@@ -97,11 +97,13 @@ class Simulator:
             results, memory["runs"] = dynamics.run(fenced, tables, memory["runs"], observed, shocks)
         else:
             results, memory["runs"], onward = np.empty(shocks.shape), memory["runs"].copy(), stage
-            expected, deviations = self._shocks_ahead(filtered, min(rows.horizon, len(rows)), draws)
+            outlook, news = self._outlook(filtered, min(rows.horizon, len(rows))), np.zeros(shocks.shape)
+            for number in range(len(self.equations) * draws.noise):
+                news[1:, :, number] = _paths(draws, number).normal(_NEWS, rows.position, len(rows)).T
             for run in range(len(tables)):
                 own = slice(run, run + 1)
                 memory["runs"][own] = dynamics.run(fenced, tables[own], memory["runs"][own], observed, shocks[own])[1]
-                results[run] = dynamics.ahead(onward, tables[run], expected, deviations[run])
+                results[run] = dynamics.ahead(onward, tables[run], outlook, news[run])
                 if run == 0:  # the central run stays on the stage, and the rest are fenced by what it knew
                     fenced = fenced.copy()
                     onward = dynamics.fenced(fenced, results[0])
@@ -112,19 +114,13 @@ class Simulator:
             mean = mean * (np.exp(runs[:, 1:].var(axis=1).clip(max=10) / 2) if informed else self.equation.smearing)
         return self._floored(mean), self._floored(members)
 
-    def _shocks_ahead(self, filtered: Sequence[Array], horizon: int, draws: Draws) -> tuple[Array, Array]:
-        """The shocks that each origin expects at each lead, and each run's own departures from them."""
-        expected, deviations = [], np.zeros((1 + draws.members, horizon, len(self.equations)))
-        for number, (equation, states) in enumerate(zip(self.equations, filtered, strict=True)):
-            process, paths = equation.errors.persistence, _paths(draws, number)
-            expected.append(states @ process.leads(horizon).T)
-            if paths.members > 1:
-                known = {name: np.zeros_like(part) for name, part in process.start(paths).items()}
-                errors = process.advance(known, paths, 0, horizon)[0]
-                # The same few draws serve every origin, so their sampling error would never average out.
-                centred = errors.members.T - errors.members.mean(axis=1)
-                deviations[1:, :, number] = centred / centred.std(axis=0) * errors.spread
-        return np.stack(expected, axis=2), deviations
+    def _outlook(self, filtered: Sequence[Array], horizon: int) -> Outlook:
+        processes = [equation.errors.persistence for equation in self.equations]
+        expected = [states @ process.leads(horizon).T for process, states in zip(processes, filtered, strict=True)]
+        weights = np.zeros((2, len(processes), max(len(process.system[1]) for process in processes)))
+        for (transition, loading, _), ar, ma in zip((process.system for process in processes), *weights, strict=True):
+            ar[: len(loading)], ma[: len(loading)] = transition[:, 0], loading
+        return Outlook(np.stack(expected, axis=2), *weights)
 
     def _distinct(self, draws: Draws) -> int:
         shared = draws.noise and not self.equation.noise_feeds_back

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from statewise.esdp.formula import MAX_STATES, ONE
 from statewise.esdp.gram import Candidate, Choice
@@ -31,12 +31,11 @@ class Frame(NamedTuple):
 
 def values_of(orders: Orders, what: str) -> tuple[int, ...]:
     """Check a fixed or searched order."""
-    listed = isinstance(orders, Iterable) and not isinstance(orders, str)
-    values = [value for value, _ in zip(orders, range(MAX_FRAMES), strict=False)] if listed else [orders]  # type: ignore[arg-type]
+    values: list[Any] = list(islice(orders, MAX_FRAMES)) if isinstance(orders, Iterable) else [orders]
     most = 10_000 if what.endswith("delays") else MAX_ORDER
     if not values or not all(isinstance(value, Integral) and 0 <= int(value) <= most for value in values):
         raise StatewiseError(f"{what} must be a whole number from 0 to {most:,}, or a range of them, not {orders!r}.")
-    return tuple(sorted({int(value) for value in values}))  # type: ignore[call-overload]
+    return tuple(sorted({int(value) for value in values}))
 
 
 class Space:

@@ -105,7 +105,10 @@ class Source:
             case ast.BinOp(op=ast.BitXor()):
                 raise self.error("write a power as x ** 2")
             case ast.Subscript():
-                return self.expression(node.value, depth + 1).lagged(self._lag(node.slice))
+                lagged = self.expression(node.value, depth + 1).lagged(self._lag(node.slice))
+                if max([int(lagged.settings[0]), *lagged.lags_of()]) > MAX_STEPS:
+                    raise self.error(f"a lag may be at most {MAX_STEPS:,} steps")
+                return lagged
             case ast.Call() if name := self.name(node.func):
                 return self._call(name, node, depth)
         raise self.error("only columns, lags such as x[t-1], numbers, + - * / ** and the listed functions are allowed")
@@ -125,8 +128,6 @@ class Source:
             case ast.Name() if self.name(node) == "t":
                 return 0
             case ast.BinOp(op=ast.Sub(), right=ast.Constant(value=int(steps))) if self.name(node.left) == "t":
-                if steps > MAX_STEPS:
-                    raise self.error(f"a lag may be at most {MAX_STEPS:,} steps")
                 return steps
             case ast.BinOp(op=ast.Add()):
                 raise self.error("a model cannot look ahead. Write a lag as x[t] or x[t-2]")

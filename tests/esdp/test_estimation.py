@@ -7,8 +7,12 @@ from scipy.stats import multivariate_normal
 
 import statewise as sw
 from statewise.esdp.basis import Axis
+from statewise.esdp.estimation import estimate
 from statewise.esdp.evidence import Smoothing, score, solve
+from statewise.esdp.formula import parse_formula
+from statewise.esdp.free_run import FreeRun, Loss
 from statewise.esdp.gram import Gram
+from statewise.esdp.problem import Problem, Settings, gather
 from statewise.esdp.regression import Regression
 from statewise.evaluation.scores import nse
 
@@ -133,9 +137,23 @@ def test_warm_up_is_honoured_in_fits_and_scores():
         sw.ESDP(CURVED).fit(data, warmup=400)
 
 
-def test_the_default_warm_up_outlasts_a_start_far_from_rest():
-    data = simulate(linear).assign(y=lambda table: table["y"] + 10_000)
-    assert sw.ESDP("y ~ y[t-1] + u[t-1] + 1").fit(data).validate(data).loc["free run", "nse"] > 0.98
+def test_the_default_warm_up_outlasts_the_start_from_rest():
+    data = simulate(lambda y, u, v, s, t: 0.9 * y[t - 1] + u[t - 1] + 2)[100:]
+    table = sw.ESDP("y ~ y[t-1] + u[t-1] + 1").fit(data).validate(data)
+    assert table.loc["free run", "nse"] > 0.98 and table.loc["free run", "steps"] > len(data) - 100
+
+
+def test_the_sensitivities_of_a_free_run_match_finite_differences():
+    formula = parse_formula(f"{SADDLE} + y[t-3]")
+    records = gather(simulate(saddle, 200), "y", (*formula.regressors, *formula.states), 0)
+    problem = Problem(records, formula.regressors, formula.states, Settings())
+    found = estimate(problem, problem.candidate(formula))
+    run, coefficients = FreeRun(problem, found), found.solution.coefficients
+    regression = run.linearised(coefficients, Loss(problem.judged.astype(float), 1.0))
+    ((_, columns),) = regression.chunks(found.solution.columns)
+    change = 1e-7 * np.random.default_rng(0).normal(size=len(coefficients))
+    moved = (run(coefficients + change) - run(coefficients)) / problem.scale
+    np.testing.assert_allclose((change @ columns)[problem.judged], moved[problem.judged], rtol=1e-2, atol=1e-9)
 
 
 def test_a_duration_follows_the_step_of_the_record():

@@ -131,3 +131,13 @@ def test_forecast_bands_widen_as_persistent_errors_make_them():
         forecast = fit.forecast(data[:400], horizon=horizon)[20:]
         spread = 0.1 * np.linalg.norm(response[:horizon])
         assert (forecast["upper"] - forecast["lower"]).mean() == pytest.approx(2 * 1.645 * spread, rel=0.07)
+
+
+def test_a_run_starts_among_the_fitted_outputs_where_zero_would_lose_it():
+    u, y = np.random.default_rng(0).uniform(-0.1, 0.1, 500), np.full(500, 0.5)
+    u[0] = -0.05  # from zero, this leaves the map's basin
+    for t in range(1, 500):
+        y[t] = (2 - 2 * y[t - 1]) * y[t - 1] + u[t]
+    data = pd.DataFrame({"y": y, "u": u})
+    fit = sw.ESDP("y ~ f(y[t-1]) * y[t-1] + u[t]").fit(data)
+    np.testing.assert_allclose(fit.simulate(data[["u"]])["mean"][5:], y[5:], atol=1e-4)

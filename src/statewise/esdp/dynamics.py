@@ -30,7 +30,6 @@ class Model(NamedTuple):
     cells: Array
     code: Array
     constants: Array
-    nudge: float
     knots: Array
     log_scales: Array
     hindsights: Array
@@ -66,6 +65,7 @@ class Dynamics:
 
     def __init__(self, equations: Sequence[Equation], step: pd.Timedelta | None) -> None:
         self.equations, self._limits = equations, np.array([equation.limit for equation in equations])
+        self._rests = np.array([[equation.rest] for equation in equations])
         pairs = [
             (number, term, parameter)
             for number, equation in enumerate(equations)
@@ -79,6 +79,7 @@ class Dynamics:
             zip((key for own in keys for key in own), (axis for *_, map_ in pairs for axis in map_.axes), strict=True)
         )
         self._axes, places = list(axes.values()), {key: place for place, key in enumerate(axes)}
+        self._splines = [parameter.splines() for *_, parameter in pairs]
         expressions = [*(key[0] for key in axes), *(term.regressor for _, term, _ in pairs)]
         self.program = program = Program(expressions, step, [equation.formula.output for equation in equations])
         terms, offset = np.zeros((len(pairs), 8), dtype=np.int64), 0
@@ -97,7 +98,6 @@ class Dynamics:
             np.ascontiguousarray(np.column_stack([slots, np.isin(slots[:, 0], program.feedback_rows), sizes])),
             *Packed.of(self._axes)[:3],
             *program.feedback,
-            1e-9 * equations[0].limit,
             knots,
             log_scales,
             np.array([float(equation.hindsight) for equation in equations]),
@@ -106,16 +106,17 @@ class Dynamics:
 
     def tables(self, coefficients: Sequence[Array]) -> Array:
         """Each equation's coefficients, as draw by coefficient, turned into one flat table for each draw."""
-        tables = [
-            parameter.tables(part)
-            for equation, own in zip(self.equations, coefficients, strict=True)
-            for parameter, part in zip(equation.maps, equation.split(own), strict=True)
-        ]
+        joined, tables, first = np.concatenate(coefficients, axis=1), [], 0
+        for splines in self._splines:
+            tables.append(joined[:, first : first + len(splines)] @ splines)
+            first += len(splines)
         return np.concatenate(tables, axis=1)
 
     def at_rest(self, runs: int) -> Array:
         """The memory of `runs` runs before a record begins."""
-        return np.zeros((runs, len(self.program.feedback_rows), self.program.history))
+        memory = np.zeros((runs, len(self.program.feedback_rows), self.program.history))
+        memory[:, : len(self.equations)] = self._rests
+        return memory
 
     def stage(self, rows: Rows, memory: Array | None = None) -> Stage:
         tape = self.program.tape(
@@ -167,8 +168,23 @@ class Dynamics:
         return _ahead(self.model, stage, table, outlook, news)
 
     def responses(self, stage: Stage, table: Array, lags: int) -> Array:
-        """After a run, how each prediction responds to the output 1, 2, ... `lags` steps before it."""
-        return _responses(self.model, stage.copy(), table, lags)
+        """After a run, how each prediction responds to the output 1, 2, ... `lags` steps before it.
+
+        Every `lags`-th output is nudged at once. The longer memory of a filter of the output is shared among the lags.
+        """
+        outputs, nudge = stage.tape[0, self.program.history :, None], 1e-9 * self._limits[0]
+        own, steps = stage.copy(), np.arange(len(outputs))
+
+        def predicted(observed: Array) -> Array:
+            results = np.empty_like(observed)
+            _steps(self.model, own, table, 0, len(steps), observed, np.zeros((0, 1)), results)
+            return results[:, 0]
+
+        responses, unnudged = np.zeros((len(steps), lags)), predicted(outputs.copy())
+        for phase in range(lags):
+            nudged = predicted(outputs + nudge * (steps[:, None] % lags == phase))
+            responses[steps, (steps - phase - 1) % lags] = (nudged - unnudged) / nudge
+        return responses
 
     def outside(self, stage: Stage) -> Array:
         """After a run, the steps at which a state lay beyond its fitted range, or the run was held at its limit."""
@@ -255,23 +271,3 @@ def _ahead(model: Model, stage: Stage, table: Array, outlook: Outlook, news: Arr
         for equation in range(count):
             results[t, equation] = scratch[t, equation]
     return results
-
-
-@kernel
-def _responses(model: Model, stage: Stage, table: Array, lags: int) -> Array:
-    steps, tape, nudge = stage.firsts.shape[1], stage.tape, model.nudge
-    responses, results = np.zeros((steps, lags)), np.empty((steps, 1))
-    unknown, quiet = np.full((steps, 1), np.nan), np.zeros((0, 1))
-    for t in range(steps - 1, 0, -1):
-        now = model.history + t
-        _steps(model, stage, table, t, t + 1, unknown, quiet, results)
-        unnudged = results[t, 0]
-        for lag in range(1, min(lags, t) + 1):
-            output = tape[0, now - lag]
-            tape[0, now - lag] = output + nudge
-            execute(model.code, model.constants, tape, now - lag, now, stage.origin)
-            _steps(model, stage, table, t, t + 1, unknown, quiet, results)
-            responses[t, lag - 1] = (results[t, 0] - unnudged) / nudge
-            tape[0, now - lag] = output
-        execute(model.code, model.constants, tape, now - min(lags, t), now, stage.origin)
-    return responses

@@ -1,6 +1,5 @@
 """One estimated equation: its formula, a map for each parameter, and its errors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,9 +52,14 @@ class Equation:
         noise = np.exp(self.errors.log_scales.min()) * DIVERGED / self.limit
         return int(np.log(np.clip(noise, 1e-6, 0.05)) / np.log(pole)) + 1 if 0 < pole < 1 else 0
 
-    def split(self, coefficients: Array) -> Sequence[Array]:
-        """Coefficients of all the maps, along the last axis, as those of each."""
-        return np.split(coefficients, np.cumsum([len(parameter.indices) for parameter in self.maps])[:-1], axis=-1)
+    @property
+    def rest(self) -> float:
+        """The output before a record begins: zero, unless the equation cannot be trusted to find its way from there."""
+        low, high = self.span or (0.0, 0.0)
+        distance, output = max(low, -high), self.formula.output
+        nonlinear = any(state.lags_of([output]) for state in self.formula.states)
+        far = distance > (0 if nonlinear else 2 * (high - low))
+        return (low + high) / 2 if far and (self.log or output != "flow") else 0.0
 
     def with_errors(self, errors: ErrorModel, *, feeds_back: bool, hindsight: float = 0.0) -> "Equation":
         return replace(self, errors=errors, noise_feeds_back=feeds_back, hindsight=hindsight)

@@ -46,12 +46,12 @@ class ParameterMap:
         beyond = [axis.outside(np.asarray(state)) for axis, state in zip(self.axes, states, strict=True)]
         return np.any(np.broadcast_arrays(*beyond), axis=0)
 
-    def tables(self, coefficients: Array) -> Array:
-        """Coefficients laid out as draw by product, turned into flat tables of tensor-product B-spline coefficients."""
+    def splines(self) -> Array:
+        """Each product, as a flat table of tensor-product B-spline coefficients."""
         products = np.ones((len(self.indices), 1))
         for axis, indices in zip(self.axes, self.indices.T, strict=True):
             products = (products[:, :, None] * axis.functions.T[indices][:, None, :]).reshape(len(products), -1)
-        return coefficients @ products
+        return products
 
     def _products(self, states: tuple[ArrayLike, ...]) -> tuple[tuple[int, ...], Iterator[Array]]:
         if len(states) != len(self.axes):

@@ -68,10 +68,11 @@ class Persistence:
         # The second start finds a slow, faint memory beside a quick one, which shows as nearly cancelling roots.
         starts = [np.r_[partials, np.zeros(ma)], np.r_[[0.99, -0.6, *[0.0] * ar][:ar], 0.9, np.zeros(ma - 1)]]
         scale, limit = np.sqrt(np.mean(errors[judged] ** 2)), (-_LARGEST_PARTIAL, _LARGEST_PARTIAL)
-        found = [
-            least_squares(lambda free: process(free).whiten(errors)[judged] / scale, start, bounds=limit, max_nfev=40)
-            for start in starts
-        ]
+
+        def shocks(free: Array) -> Array:
+            return process(free).whiten(errors)[judged] / scale
+
+        found = [least_squares(shocks, start, bounds=limit, ftol=0.05 / len(steps), max_nfev=40) for start in starts]
         return process(min(found, key=lambda result: result.cost).x)
 
     def whiten(self, errors: Array) -> Array:

@@ -43,6 +43,7 @@ class Program:
         """Steps until every window, filter and store has forgotten how the record began."""
         self._columns = {name: row for row, name in enumerate(outputs)}
         self._calendar: dict[Expression, int] = {}
+        self._named: dict[int, Slot] = {}
         self._known: dict[tuple[object, ...], int] = {}
         self._instructions: list[tuple[tuple[int, ...], tuple[float, ...]]] = []
         self._fed_back = set(range(len(outputs)))
@@ -111,6 +112,13 @@ class Program:
         return self._known[key]
 
     def _compile(self, expression: Expression) -> Slot:
+        if expression.kind != "named":
+            return self._translate(expression)
+        if (key := id(expression.arguments[0])) not in self._named:  # hashing would walk the whole definition again
+            self._named[key] = self._compile(expression.arguments[0])
+        return self._named[key]
+
+    def _translate(self, expression: Expression) -> Slot:
         kind, settings = expression.kind, expression.settings
         if kind == "column":
             if settings[0] not in self._columns:
@@ -121,8 +129,8 @@ class Program:
                 self._calendar[expression] = self._new_rows()
             return self._calendar[expression], 0
         arguments = [self._compile(argument) for argument in expression.arguments]
-        if kind in ("lag", "named"):
-            return arguments[0][0], arguments[0][1] + (int(settings[0]) if kind == "lag" else 0)
+        if kind == "lag":
+            return arguments[0][0], arguments[0][1] + int(settings[0])
         if kind in ("sum", "mean", "min", "max", "ema", "route"):
             return self._emit(kind, arguments, [self._window(expression)]), 0
         numbers = [float(setting) for setting in settings]

@@ -110,7 +110,7 @@ def compare(
             fits[name] = model.fit(fitted, rng=seed, min_ess=min_ess, warmup=warmup, sample=sample)
 
     with warnings.catch_warnings():
-        # Gaps have been warned of once, and the table says which fits did not converge.
+        # Gaps have been warned of, and the table says which fits did not converge.
         warnings.simplefilter("ignore", StatewiseWarning)
         fit_each(named)
         if models is None:
@@ -163,8 +163,7 @@ def _split(
         warnings.simplefilter("ignore", StatewiseWarning)
         heads = [frame.iloc[:end] for frame, end in zip(frames, ends, strict=True)]
         warmup = models[0].training(heads, warmup).signature.warmup
-        others = [model.training(frames, warmup).targets for model in models[1:]]
-    targets = zip(models[0].training(frames, warmup).targets, *others, strict=True)
+    targets = zip(*(model.training(frames, warmup).targets for model in models), strict=True)
     flows = [np.where(np.isnan(each).any(axis=0), np.nan, each[0]) for each in targets]
     fitted, scored = [], []
     for frame, flow, end in zip(frames, flows, ends, strict=True):

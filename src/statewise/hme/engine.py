@@ -31,6 +31,8 @@ from statewise.hme.priors import constrain
 from statewise.hme.runoff import melt, run_experts, start_gr4j
 from statewise.hydrology.lanes import load, step, store
 
+_LINE = 64  # bytes
+
 
 @lane_kernel
 def advance(
@@ -104,7 +106,10 @@ def evaluate(
     """
     values, log_prior = constrain(model.priors, points)
     width = sums.shape[2]
-    memory, totals = np.empty((len(model.template), width), sums.dtype), np.zeros(len(sums) * width)
+    size, totals = len(model.template) * width, np.zeros(len(sums) * width)
+    space = np.empty(size + _LINE, sums.dtype)
+    skip = -np.int64(space.ctypes.data) % _LINE // space.itemsize  # a row that straddles cache lines loads slowly
+    memory = space[skip : skip + size].reshape(-1, width)
     unwatched = np.empty(0, np.int64)
     for group in range(len(sums)):
         for record in range(len(edges) - 1):

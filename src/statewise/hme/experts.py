@@ -29,7 +29,7 @@ from statewise.hme.memory import (
     WATER,
 )
 from statewise.hme.priors import ABOVE_PREVIOUS, ASINH_UNIFORM, REST_OF_PREVIOUS, Prior, log_uniform, uniform
-from statewise.hydrology.lanes import WIDTH, load, load_rows, store
+from statewise.hydrology.lanes import WIDTH, load, load_rows, store, where
 
 BUILT_IN = ("awbm", "full_awbm", "gr4j")
 
@@ -125,7 +125,7 @@ def compiled(expert: Expert, precise: bool) -> Any:
         after, flow = step(before, load(memory, WATER), load(memory, DEMAND), parameters)
         for i in range(store_count):
             store(memory, stores + i, after[i])
-        store(memory, row + FLOW, max(0.0, flow))
+        store(memory, row + FLOW, where(flow < 0, 0.0, flow))
 
     def in_turn(start: Any, row: int) -> None:
         memory, stores = numba.carray(start, (row + OWN + size, width)), row + OWN + parameter_count

@@ -1,10 +1,10 @@
 """A fitted mixture of experts."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,9 +29,17 @@ if TYPE_CHECKING:
     import xarray
 
 _MOST_GROUPS = 4  # of lanes, in an ensemble: beyond them, members share parameters
-_PIECE = 8192  # steps at a time, which keeps the traces small
+_PIECE = 4096  # steps at a time, which keeps the traces small
 _SCORES = np.linspace(-4, 4, WIDTH)
 _SCORE_WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
+
+
+class Piece(NamedTuple):
+    """A stretch of a free run."""
+
+    rows: Rows
+    predictive: Predictive
+    predictors: dict[str, Array]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,8 +103,7 @@ class HMEFit(Fit):
     def weights(self, data: Data, *, observed: bool = False) -> Any:
         """The probability of each expert at each step: as the gate predicts it, or given the `observed` flow."""
 
-        def table(rows: Rows) -> pd.DataFrame:
-            predictive = self.whole(rows)[0]
+        def table(rows: Rows, predictive: Predictive, _: Any) -> pd.DataFrame:
             shares = predictive.allocations(rows.observed["flow"]) if observed else predictive.weights
             shares = shares.mean(axis=2, dtype=float)
             return pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), rows.index, self.experts)
@@ -105,17 +112,14 @@ class HMEFit(Fit):
 
     def predictors(self, data: Data) -> Any:
         """The value of each predictor at each step, with the modelled ones at the posterior mode."""
-        return self._tables(data, lambda rows: pd.DataFrame(self.whole(rows)[1], rows.index), False)
+        return self._tables(data, lambda rows, _, predictors: pd.DataFrame(predictors, rows.index), False)
 
     def flows(self, data: Data) -> Any:
         """Each expert's own simulated flow, in mm per step, without errors."""
 
-        def table(rows: Rows) -> pd.DataFrame:
-            layout = self.layout
-            trace = layout.trace(
-                layout.begin(self._points[0]), layout.forcing(*self.drivers.over(rows)), layout.rows(FLOW)
-            )
-            return pd.DataFrame(trace.mean(axis=2, dtype=float), rows.index, self.experts)
+        def table(rows: Rows, predictive: Predictive, _: Any) -> pd.DataFrame:
+            flows = predictive.trace[:, len(ROWS) * predictive.experts :][:, : predictive.experts]
+            return pd.DataFrame(flows.mean(axis=2, dtype=float), rows.index, self.experts)
 
         return self._tables(data, table, False)
 
@@ -127,8 +131,8 @@ class HMEFit(Fit):
         true model, the scores are standard normal.
         """
 
-        def table(rows: Rows) -> pd.DataFrame:
-            flow, predictive = rows.scored("flow", self.signature.warmup), self.whole(rows)[0]
+        def table(rows: Rows, predictive: Predictive, _: Any) -> pd.DataFrame:
+            flow = rows.scored("flow", self.signature.warmup - rows.position)
             steps, chosen = np.arange(len(rows)), predictive.allocations(flow)[..., 0].argmax(axis=1)
             standardised = predictive.standardised(flow, slice(1))[steps, chosen, 0].astype(float)
             columns = {
@@ -200,7 +204,7 @@ class HMEFit(Fit):
             if name not in given:
                 raise StatewiseError(
                     f"The model uses the expert {name!r}, and a model file holds no code. "
-                    "Hand the expert back, as in statewise.load(path, experts=[...])."
+                    "Hand it back: statewise.load(path, experts=[...]), or --expert-file FILE.py with the command."
                 )
             now = [list(given[name].parameters), list(given[name].stores), list(given[name].parameters.values())]
             if storage.fingerprint({name: now}) != storage.fingerprint({name: tree["custom"][name]}):
@@ -241,23 +245,24 @@ class HMEFit(Fit):
         """Advance each group's `stores` in place. Returns their distributions, the predictors and new `drivers`."""
         layout, modelled = self.layout, [name for name in self.design.spreads if name in MODELLED]
         driven, drivers = self.drivers.advance(drivers, rows)
-        forcing, watched = layout.forcing(*driven), layout.rows(*ROWS)
+        forcing, watched = layout.forcing(*driven), np.append(layout.rows(*ROWS), layout.rows(FLOW))
         traces = [layout.trace(stores[0], forcing, np.array([*watched, *map(MODELLED.get, modelled)]))]
         traces += [layout.trace(memory, forcing, watched) for memory in stores[1:]]
         values = driven.predictors | dict(zip(modelled, traces[0][:, len(watched) :, 0].T.astype(float), strict=True))
         groups = [Predictive(trace, len(layout.names), self.design.errors) for trace in traces]
         return groups, {name: values[name] for name in self.design.spreads}, drivers
 
-    def whole(self, rows: Rows) -> tuple[Predictive, dict[str, Array]]:
-        """The distributions and the predictors of a free run over a whole record."""
+    def pieces(self, rows: Rows) -> Iterator[Piece]:
+        """A free run over a whole record, a stretch at a time."""
         memory = self.begin(Draws())
-        groups, predictors, _ = self._advance(memory["stores"], memory["drivers"], rows)
-        return groups[0], predictors
+        for piece in rows.pieces(_PIECE):
+            groups, predictors, memory["drivers"] = self._advance(memory["stores"], memory["drivers"], piece)
+            yield Piece(piece, groups[0], predictors)
 
-    def _tables(self, data: Data, table: Callable[[Rows], pd.DataFrame], observed: bool) -> Any:
+    def _tables(self, data: Data, table: Callable[..., pd.DataFrame], observed: bool) -> Any:
         results = []
         for frame in frames_of(data):
-            result = table(self.rows(frame, observed=observed))
+            result = pd.concat([table(*piece) for piece in self.pieces(self.rows(frame, observed=observed))])
             own = frame.index.dtype == result.index.dtype and frame.index.isin(result.index).all()
             results.append(result.reindex(frame.index) if own else result)
         return results[0] if isinstance(data, pd.DataFrame) else results

@@ -5,21 +5,50 @@ parameters trade off along curves. So many components are fitted to those few co
 draws, and the others follow them by regression.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from statewise.compute import Array
+from statewise.hme.climb import Peak
 from statewise.hme.proposal import DEGREES, Proposal
 
 _IRREGULAR = 4
 _SWEEPS = 12
 _MOST_POINTS = 6000
 _MOST_COMPONENTS = 14
+_MOST_BASINS, _LEAST_SHARE = 5, 0.02
 _BINS = 16
 _BROAD_SHARE, _BROAD_WIDENING = 0.04, 1.7  # of one further component, which covers what the draws have missed
 
 
-def fit_proposal(points: Array, ess: float, rng: np.random.Generator, fallback: Array, widen: float = 1.0) -> Proposal:
-    """`ess` is what the points are worth. A trace of the covariance `fallback` keeps the fit proper if none vary."""
+def separate(peaks: Sequence[Peak]) -> list[Peak]:
+    """The first few modes that differ in most coordinates, and so can share nothing of their shape."""
+    kept: list[Peak] = []
+    for peak in peaks:
+        spreads = (np.linalg.norm(np.hstack([peak.scale, other.scale]), axis=1) for other in kept)
+        if all(np.median(abs(peak.point - other.point) / sd) > 2 for other, sd in zip(kept, spreads, strict=True)):
+            kept.append(peak)
+    return kept[:_MOST_BASINS]
+
+
+def fit_proposal(points: Array, ess: float, basins: Sequence[Peak], rng: np.random.Generator, widen: float) -> Proposal:
+    """Fit the points that lie nearest to each of `basins` by themselves. `ess` is what all of them are worth."""
+    distances = [np.sum(((points - peak.point) @ np.linalg.inv(peak.scale).T) ** 2, axis=1) for peak in basins]
+    nearest, parts = np.argmin(distances, axis=0), []
+    for number, peak in enumerate(basins):
+        own, covariance = points[nearest == number], peak.scale @ peak.scale.T
+        share = len(own) / len(points)
+        if share * ess > 3 * len(covariance) or share > 0.5:
+            weights, means, scales = _fit_basin(own, share * ess, rng, covariance)
+        else:
+            weights, means, scales = np.ones(1), peak.point[None], covariance[None]
+        parts.append((weights * (share + _LEAST_SHARE), means, widen * scales))
+    return Proposal.of(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _fit_basin(points: Array, ess: float, rng: np.random.Generator, fallback: Array) -> tuple[Array, Array, Array]:
+    """Weights, means and scale matrices. A trace of the covariance `fallback` keeps them proper if no point varies."""
     points = points[rng.permutation(len(points))[: int(np.clip(2 * ess, 2000, _MOST_POINTS))]]
     size, centre, worth = points.shape[1], points.mean(axis=0), min(ess / len(points), 1.0)
     overall = np.cov(points.T).reshape(size, size) + 1e-6 * fallback
@@ -32,10 +61,10 @@ def fit_proposal(points: Array, ess: float, rng: np.random.Generator, fallback: 
     shares, means, scales = _cluster(lead, int(np.clip(worth * len(points) / 40, 2, _MOST_COMPONENTS)), rng)
     means, scales = _regress(white, shares, means, scales, worth)
     weights = shares.sum(axis=1) ** 0.9  # a rare component is where a chain would stick, so it is tried more often
-    return Proposal.of(
+    return (
         np.append(weights / weights.sum(), _BROAD_SHARE),
         np.vstack([centre + means @ root.T, centre]),
-        widen * np.concatenate([root @ scales @ root.T * (DEGREES - 1) / DEGREES, [_BROAD_WIDENING * overall]]),
+        np.concatenate([root @ scales @ root.T * (DEGREES - 1) / DEGREES, [_BROAD_WIDENING * overall]]),
     )
 
 

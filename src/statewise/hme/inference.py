@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from statewise.compute import Array, Progress
-from statewise.evaluation import Fit, Training
+from statewise.evaluation import Fit, Rows, Training
 from statewise.exceptions import StatewiseError, StatewiseWarning
 from statewise.hme.climb import Peak, climb
 from statewise.hme.design import Design, Errors, leaves
@@ -77,7 +77,7 @@ class Problem:
             progress("searching for the mode")
         if start is not None and not self._continues(start.design):
             start = None
-        posterior, guide = self._posterior(start)
+        posterior, guide = self.posterior(start)
         if start is not None and start.layout.parameters == posterior.layout.parameters:
             peaks = [climb(posterior, Peak(start.mode, 0.0, start.scale), 60)]
         elif len(posterior.layout.names) == 1 and not self.predictors:
@@ -104,7 +104,7 @@ class Problem:
             raise StatewiseError("start must be a fit of the same experts, gate and predictors.")
         return bool(earlier.snow_cover) == bool(now.snow_cover)
 
-    def _posterior(self, start: HMEFit | None) -> tuple[Posterior, Fit | None]:
+    def posterior(self, start: HMEFit | None) -> tuple[Posterior, Fit | None]:
         """The posterior, once each predictor's spread is known, and the model that simulates flow for predictors."""
         signature, names = self.training.signature, leaves(self.design.tree)
         reads_flow = "flow" in program_of(self.predictors, signature.step).columns
@@ -177,13 +177,22 @@ class Problem:
             guide,
             custom,
         )
-        runs = [bare.whole(rows) for rows in self.training.records]
-        scores = [run.scores(flow, slice(1))[:, 0] for (run, _), flow in zip(runs, self.flows, strict=True)]
-        values = {name: np.concatenate([held[name] for _, held in runs])[self.scored] for name in self.predictors}
+        records = [_errors_and_predictors(bare, *pair) for pair in zip(self.training.records, self.flows, strict=True)]
+        values = np.hstack(records)[2:, self.scored]
         ranges: dict[str, tuple[float, ...]] = {
-            name: (float(series.min()), float(series.max())) for name, series in values.items()
+            name: (float(series.min()), float(series.max()))
+            for name, series in zip(self.predictors, values, strict=True)
         }
-        return replace(bare, persistence=fit_persistence(scores, [run.widths() for run, _ in runs]), ranges=ranges)
+        return replace(bare, persistence=fit_persistence([record[:2] for record in records]), ranges=ranges)
+
+
+def _errors_and_predictors(fit: HMEFit, rows: Rows, flow: Array) -> Array:
+    """Rows that hold, at each step, the flow's normal score, the width of its distribution, and each predictor."""
+    parts = [
+        [run.scores(flow[piece.position :][: len(piece)], slice(1))[:, 0], run.widths(), *predictors.values()]
+        for piece, run, predictors in fit.pieces(rows)
+    ]
+    return np.hstack(parts)
 
 
 def names_of(tree: Sequence[Any]) -> list[Any]:
@@ -216,6 +225,10 @@ def _sample(
             heights[(points @ walls.T).min(axis=1) < 0] = -np.inf
         return heights
 
+    def summit(point: Array) -> Peak:
+        peak = climb(posterior, point, 15)
+        return peak if (own := labels.towards(peak.point, direction)) is peak.point else climb(posterior, own, 2)
+
     peaks = [mode]
     for peak in others:
         point = labels.towards(peak.point, direction)
@@ -226,7 +239,7 @@ def _sample(
     if sampling.sampler == "gibbs":
         drawn = gibbs(posterior, target, walls, Tuning(peaks, rng), sampling.min_ess, progress)
     else:
-        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, progress)
+        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, summit, progress)
     if not drawn.convergence.converged:
         warnings.warn(f"The sampler has {drawn.convergence}. A simpler model may do.", StatewiseWarning, stacklevel=4)
     best = drawn.points.reshape(-1, posterior.size)[drawn.heights.argmax()]

@@ -32,11 +32,11 @@ def _damping(widths: Array, before: float) -> Array:
     return np.sqrt(np.minimum(np.append(before, widths[:-1]) / widths, 1))
 
 
-def fit_persistence(scores: Sequence[Array], widths: Sequence[Array]) -> float:
-    """The coefficient by maximum likelihood, from each record's scores and the widths of their distributions."""
+def fit_persistence(records: Sequence[Array]) -> float:
+    """The coefficient by maximum likelihood, from two rows for each record: its scores and their widths."""
     from scipy.optimize import minimize_scalar
 
-    steps = np.hstack([[z[1:], z[:-1], _damping(width, 0)[1:]] for z, width in zip(scores, widths, strict=True)])
+    steps = np.hstack([[z[1:], z[:-1], _damping(width, 0)[1:]] for z, width in records])
     now, before, damping = steps[:, np.isfinite(steps).all(axis=0)]
 
     def deviance(coefficient: float) -> float:

@@ -10,7 +10,7 @@ from statewise.hme.chains import LogDensity, Walk, walk
 from statewise.hme.climb import Peak
 from statewise.hme.convergence import LARGEST_R_HAT, Convergence, rough_ess
 from statewise.hme.evidence import FRESH_DRAWS, bridge
-from statewise.hme.fitting import fit_proposal
+from statewise.hme.fitting import fit_proposal, separate
 from statewise.hme.proposal import Proposal
 
 CHAINS = 8
@@ -41,7 +41,8 @@ class Tuning:
         scales = np.array([peak.scale @ peak.scale.T for peak in near])
         weights = np.exp([(peak.height - peaks[0].height) / _HEATS[0] for peak in near])
         self.proposal = Proposal.of(weights, np.array([peak.point for peak in near]), _HEATS[0] * scales)
-        self._covariance, self._reach, self._independent_share = scales[0], 0.5, 0.25
+        self._basins = separate(near)
+        self._reach, self._independent_share = 0.5, 0.25
 
     def walk(self, target: LogDensity, starts: Array, steps: int, thin: int = 1, heat: float = 1.0) -> Walk:
         """Walk with the moves as they are, and then adjust how far, and how often, the local ones reach."""
@@ -57,7 +58,13 @@ class Tuning:
 
     def refit(self, points: Array, ess: float, widen: float = 1.0) -> None:
         """Fit the proposal to draws."""
-        self.proposal = fit_proposal(points.reshape(-1, points.shape[-1]), ess, self.rng, self._covariance, widen)
+        self.proposal = fit_proposal(points.reshape(-1, points.shape[-1]), ess, self._basins, self.rng, widen)
+
+    def explore(self, walked: Walk, summit: Callable[[Array], Peak]) -> None:
+        """Climb from the draw that the proposal covers worst, and keep the mode if it is a new one."""
+        points = walked.points.reshape(-1, walked.points.shape[2])
+        excess = walked.heights.ravel() - self.proposal.log_density(points)
+        self._basins = separate([*self._basins, summit(points[excess.argmax()])])
 
     def warm_up(self, target: LogDensity) -> Array:
         """Walker by draw from the posterior, or nearly, by cooling it from a flattened one."""
@@ -78,13 +85,17 @@ def sample(
     min_ess: int,
     rng: np.random.Generator,
     values: Callable[[Array], Array] = np.asarray,
+    summit: Callable[[Array], Peak] | None = None,
     progress: Progress | None = None,
 ) -> Sample:
-    """Sample a target from its known modes, highest first. Convergence is judged on `values` of the points."""
+    """Sample a target from its known modes, highest first.
+
+    Convergence is judged on `values` of the points. `summit` climbs from a point, in case chains find a new mode.
+    """
     tuning = Tuning(peaks, rng)
     population = tuning.warm_up(target)
     starts, seen = rng.permutation(population[:, -1])[:CHAINS], [population.reshape(-1, population.shape[2])]
-    budget, wanted = 400_000 + 200 * min_ess, max(1.05 * min_ess, _ESS_FOR_R_HAT)
+    budget, wanted = _budget(min_ess), max(1.05 * min_ess, _ESS_FOR_R_HAT)
     steps, thin = 2 * _CYCLE, 2
     stages: list[Walk] = []
     while True:
@@ -101,15 +112,22 @@ def sample(
                 return Sample(run.points, run.heights, evidence, convergence)
             excess = (convergence.r_hat.max() - 1) / (LARGEST_R_HAT - 1)
             shortfall = max(1.05 * min_ess / max(convergence.ess.min(), 1), 1.2 * excess, 1.1)
+        if summit and ess < _ESS_FOR_R_HAT / 2:
+            tuning.explore(stages[-1], summit)
         # The proposal learns from dropped stages too, as they show where chains get stuck.
         seen.append(stages[-1].points[:, :: max(_LEARNED_EVERY // thin, 1)].reshape(-1, starts.shape[1]))
-        tuning.refit(np.concatenate(seen), 3 * _WALKERS + 2 * ess)
+        tuning.refit(np.concatenate(seen), 2 * _WALKERS + 2 * ess + tuning.evaluations / 100)
         taken = thin * run.heights.shape[1]
         # Draws much closer than the correlation time only slow the diagnostics and swell the file.
         while 2 * thin < min(CHAINS * taken / ess / 1.5, taken / 256, _CYCLE / 4):
             stages, thin = [Walk(*(part[:, 1::2] for part in stage)) for stage in stages], 2 * thin
         longest = min(tuning.evaluations / CHAINS / 4, _LONGEST_WALK, left)
         steps = _CYCLE * int(np.ceil(np.clip((shortfall - 1) * taken, 2 * _CYCLE, longest) / _CYCLE))
+
+
+def _budget(min_ess: int) -> int:
+    """The evaluations after which sampling gives up."""
+    return 400_000 + 200 * min_ess
 
 
 def _settled(stages: list[Walk]) -> tuple[list[Walk], float]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from statewise.compute import Array, in_parallel
 from statewise.hme.climb import Peak, climb, scout
+from statewise.hme.memory import DURATION
 from statewise.hme.posterior import Posterior
 
 _SCREENED = 256
@@ -18,8 +19,7 @@ def search_single(posterior: Posterior, rng: np.random.Generator) -> list[Peak]:
     """The modes of one expert alone, highest first."""
     points = np.zeros((_SCREENED, posterior.size))
     points[:, posterior.layout.indices("sigma")] = -0.35  # half the flow's spread
-    drawn = posterior.layout.indices("model", "snow")
-    points[:, drawn] = _from_prior(rng, (_SCREENED, len(drawn)))
+    points = np.where(_blocks(posterior).any(axis=0), _from_prior(rng, points.shape), points)
     return _race(posterior, points[np.argsort(-posterior(points))], _SINGLE_HEATS, [])
 
 
@@ -47,7 +47,9 @@ def _blocks(posterior: Posterior) -> Array:
     layout = posterior.layout
     blocks = [*(layout.indices("model", owner=name) for name in layout.names), layout.indices("snow")]
     blocks = [block for block in blocks if block] or [layout.indices("sigma")]
-    return np.array([np.isin(np.arange(posterior.size), block) for block in blocks])
+    # A unit hydrograph's length has one optimum, and a long one is slow to run on short steps.
+    timing = layout.mixture.places[:, 1] == DURATION
+    return np.array([np.isin(np.arange(posterior.size), block) & ~timing for block in blocks])
 
 
 def _redrawn(

@@ -16,6 +16,7 @@ _KINDS = {
     "coupled": ("esdp.coupled", "Coupled"),
     "hme": ("hme", "HMEFit"),
     "pool": ("pooling", "Pool"),
+    "committee": ("pooling", "Committee"),
     "average": ("pooling", "Average"),
 }
 

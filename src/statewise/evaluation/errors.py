@@ -116,7 +116,9 @@ class ErrorModel:
         if informed.any():
             central = runs[informed, :1]
             given = errors.expected[informed, None] + errors.spread[informed, None] * _NODES
-            mean[informed] += np.mean(self.values(central, given) - self.values(central, _NODES), axis=1)
+            # A free run leaves out the errors' own mean. That omission fades as more is known of them.
+            omitted = self.values(central, _NODES).mean(axis=1) - central[:, 0]
+            mean[informed] = self.values(central, given).mean(axis=1) - omitted * errors.spread[informed] ** 2
             mean = mean if self.transform.floor is None else np.maximum(mean, self.transform.floor)
         return mean, self.values(traces, errors.members) if draws.noise else traces, memory
 

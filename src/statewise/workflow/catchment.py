@@ -103,7 +103,11 @@ class Catchment(Plan):
         return replace(fit, guard=guard)
 
     def _vocabulary(self, frames: Frames) -> Vocabulary:
-        return Vocabulary(self.records.signature, size_stores(self._training(frames)), self.dated)
+        days = self.records.signature.days
+        seasons = self.dated and days < 100 and days * sum(map(len, frames)) > 500
+        return Vocabulary(
+            self.records.signature, size_stores(self._training(frames), seasons=seasons), self.dated, seasons
+        )
 
     def _training(self, frames: Frames) -> Training:
         return training(frames, "flow", self.records.signature.inputs, warmup=self.records.signature.warmup)

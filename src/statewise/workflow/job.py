@@ -6,14 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from statewise.compute import Progress, serial_blas
-from statewise.evaluation import Data, Length, Seed, joined, seed_of
+from statewise.compute import Array, Progress, serial_blas
+from statewise.esdp.ranking import Identification
+from statewise.evaluation import Fit, Data, Length, Seed, joined, seed_of
 from statewise.exceptions import StatewiseError, StatewiseWarning
-from statewise.pooling import Average
+from statewise.pooling import Committee
 from statewise.records import Recipe
 from statewise.workflow.catchment import Catchment
 from statewise.workflow.intake import take_in
-from statewise.workflow.members import Plan, fit_of, try_members
+from statewise.workflow.members import Frames, Plan, Tried, fit_of, try_members
 from statewise.workflow.splits import Period, Split
 from statewise.workflow.study import Study
 from statewise.workflow.system import System
@@ -73,24 +74,19 @@ def run(
     with serial_blas():
         tried, failures = try_members(plan.members(), split, records, progress)
         progress("weighing the members and scoring the held-out steps")
-        observed = np.concatenate(records.targets)
-        unseen = np.array([joined(split.by_record(one.unseen)) for one in tried.values()])
+        before = np.where(split.held_out, np.nan, observed := np.concatenate(records.targets))
         # The trial is weighed on the blocks alone, so that nothing about it has seen the held-out steps.
-        before = joined(split.by_record(np.where(split.held_out, np.nan, observed)))
-        trial = plan.join(
-            {name: fit_of(one.trial) for name, one in tried.items()}, before, unseen, split.without(split.held_out)
-        )
-        model = plan.join(
-            {name: fit_of(one.final) for name, one in tried.items()}, joined(records.targets), unseen, split.frames
-        )
+        trial = _joined(plan, tried, "trial", before, split, split.without(split.held_out))
+        model = _joined(plan, tried, "final", observed, split, split.frames)
         factor = Recipe.from_dict(taken.frames[0].attrs["recipe"]).flow_factor if split.output == "flow" else 1.0
         validation = trial.score(
             records.records, split.by_record(np.where(split.held_out, observed, np.nan)), factor=factor
         )
     for note in (notes := [*plan.notes(), *failures]):
         warnings.warn(note, StatewiseWarning, stacklevel=2)
-    leader = model.weights.idxmax() if type(model) is Average else "ESDP"
-    found = next((one.final for one in tried.values() if fit_of(one.final) is model), tried[leader].final)
+    weights = model.weights if isinstance(model, Committee) else {}
+    searches = [name for name, one in tried.items() if isinstance(one.final, Identification)]
+    found = tried[max(searches, key=lambda name: weights.get(name, 0))].final
     return Study(
         model=model,
         esdp=found.best,
@@ -105,3 +101,11 @@ def run(
         notes=(*taken.notes, *notes),
         command=f"statewise.run(data, {given})",
     )
+
+
+def _joined(plan: Plan, tried: dict[str, Tried], stage: str, observed: Array, split: Split, frames: Frames) -> Fit:
+    fits = {name: fit_of(getattr(one, stage)) for name, one in tried.items()}
+    if len(fits) == 1:
+        return fits["ESDP"]
+    unseen = np.array([joined(split.by_record(one.unseen)) for one in tried.values()])
+    return plan.join(fits, joined(split.by_record(observed)), unseen, frames)

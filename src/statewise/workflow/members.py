@@ -89,7 +89,7 @@ def try_members(
     def unseen(member: Member, found: Any) -> Array:
         progress(f"{member.name}: predicting blocks that it has not seen")
         values = np.where(split.held_out, run(fit_of(found)), np.nan)
-        for block in split.blocks(_BLOCKS):
+        for block in split.blocks(_BLOCKS) if len(members) > 1 else ():
             values[block] = run(member.again(split.without(split.held_out | block), found))[block]
         return values
 

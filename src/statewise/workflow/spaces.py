@@ -50,16 +50,18 @@ class Vocabulary:
     signature: Signature
     stores: Stores
     dated: bool
+    seasons: bool
+    """Whether the record is long enough to tell the season from the passing of time."""
 
     @cached_property
     def named(self) -> dict[str, Expression]:
         paths = {name: f"route(surplus, {self._steps(days)})" for name, days in self.stores.paths.items()}
-        return definitions(self.stores.where(self.signature.inputs) | paths | self._states)
+        return definitions(self.stores.where() | paths | self._states)
 
     def space(self, extra: Sequence[str], *, short: bool) -> Space:
         """What the search looks through. A `short` record gets fewer terms."""
         columns, offered = self.signature.inputs, list(self._states)
-        offered += ["snow"] * bool(self.stores.snow) + ["radiation"] * ("radiation" in columns)
+        offered += ["snow"] * ("snow" in self.named) + ["radiation"] * ("radiation" in columns)
         if self.signature.days < 1:
             offered += [name for name in ("rain", "pet", "temp") if name in columns]
             offered += ["daytime(12)", "daytime(6)"] * self.dated
@@ -84,7 +86,7 @@ class Vocabulary:
 
     @cached_property
     def _states(self) -> dict[str, str]:
-        columns, capacity = self.signature.inputs, self.stores.capacity
+        columns, capacity = self.signature.inputs, self.stores.constants["capacity"]
         states = {
             "topsoil": f"soil(water, demand, {capacity / 4:.0f})[t-1]",
             "wetness": f"soil(water, demand, {capacity:.0f})[t-1]",
@@ -97,7 +99,7 @@ class Vocabulary:
         }
         states |= {"evaporation": f"ema(pet, {self._steps(15)})"} if "pet" in columns else {}
         states |= {"warmth": f"ema(temp, {self._steps(5)})"} if "temp" in columns else {}
-        if self.dated and self.stores.seasons:
+        if self.seasons:
             states |= {"spring": "season(105)"} | ({} if "pet" in columns else {"winter": "season(15)"})
         return states
 

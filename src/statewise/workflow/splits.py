@@ -30,12 +30,16 @@ class Split:
     @classmethod
     def of(cls, frames: Sequence[pd.DataFrame], records: Training, test: float | Length | Period | None) -> "Split":
         """Hold out a share or a length at the end of the usable steps, or a period."""
-        usable = np.isfinite(np.concatenate(records.targets))
+        usable = np.isfinite(targets := np.concatenate(records.targets))
         count = int(usable.sum())
         if count < _LEAST_FITTED + 2 * _LEAST_HELD_OUT:
             raise StatewiseError(
                 f"The record is too short: {count} steps are usable after its warm-up and gaps, "
                 f"and it needs at least {_LEAST_FITTED + 2 * _LEAST_HELD_OUT}."
+            )
+        if np.nanmin(targets) == np.nanmax(targets):
+            raise StatewiseError(
+                f"{records.signature.output} is {np.nanmin(targets):g} at every usable step, so there is nothing to fit."
             )
         test = _HELD_OUT_SHARE if test is None else test
         if isinstance(test, tuple) or (isinstance(test, str) and "/" in test):

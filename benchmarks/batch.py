@@ -1,6 +1,6 @@
 """The throughput of `statewise batch` on one and two workers, and its coordinator's memory over many records.
 
-Usage: python benchmarks/batch.py [--catchments 8] [--short 200]
+Usage: python benchmarks/batch.py [--catchments 12] [--short 200]
 """
 
 import argparse
@@ -49,7 +49,7 @@ def on(workers: int, dask: bool, folder: Path, *options: str) -> tuple[float, li
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--catchments", type=int, default=8, help="of three years each, for the throughput")
+    parser.add_argument("--catchments", type=int, default=12, help="of three years each, for the throughput")
     parser.add_argument("--short", type=int, default=200, help="records of 120 rows, for the memory")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,9 +66,7 @@ def main() -> None:
         if args.catchments:
             sw.synthetic_catchment(years=3, rng=0).to_csv(first / "0.csv")
             on(1, False, first)  # compiles
-            print(
-                f"| {args.catchments} catchments | One worker | Two workers | Throughput (target 1.7) |\n|---|---|---|---|"
-            )
+            print(f"| {args.catchments} catchments | One worker | Two workers | Gain (target 1.7) |\n|---|---|---|---|")
             summaries = set()
             for name, dask in (("Local cores", False), ("Dask", True)):
                 one, two = (on(workers, dask, rivers) for workers in (1, 2))

@@ -131,7 +131,7 @@ def main() -> None:
 
         if data:
             source = max(data.glob("subdaily/*_1h.csv"), key=lambda path: len(path.read_bytes().splitlines()))
-            hourly = sw.read(source)[: round(7 * 8766)]
+            hourly = sw.read(source)[: 7 * 8766]
             hourly.to_csv(folder / "hourly.csv")
             seconds, memory = timed([*STATEWISE, "run", "hourly.csv", "--out", "hourly"], **place)
             name = f"`statewise run`, {len(hourly) / 8766:.1f} hourly years ({source.stem})"
@@ -139,7 +139,7 @@ def main() -> None:
 
         shutil.rmtree(folder / "home")
         (folder / "home").touch()
-        compiled(COUNTED, simulate, **place)
+        assert not compiled(COUNTED, simulate, **place).startswith("0 "), "the count must see an empty cache"
         row(
             "Compiled by a second `simulate`, the home folder read-only too",
             compiled(COUNTED, simulate, **place),

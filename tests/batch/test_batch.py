@@ -263,3 +263,15 @@ def test_a_scheduler_that_is_not_there_is_named(records, tmp_path):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(StatewiseError, match="Cannot reach"):
             coordinator.run_batch(records, tmp_path, OPTIONS, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+    with pytest.raises(StatewiseError, match="not a scheduler's address"):
+        coordinator.run_batch(records, tmp_path, OPTIONS, scheduler="8786")
+
+
+def test_a_lost_scheduler_ends_the_batch_with_a_message(records, tmp_path):
+    import dask
+
+    cluster = distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}), ThreadPoolExecutor(1) as pool, cluster:
+        batch = pool.submit(coordinator.run_batch, records, tmp_path, OPTIONS, scheduler=cluster.scheduler_address)
+        until(lambda: cluster.scheduler.tasks or batch.done())
+    assert "was lost" in str(batch.exception())

@@ -48,7 +48,7 @@ def test_every_command_takes_the_reading_options(command, name):
         ("run system.csv --out o", "flow"),
         ("run system.csv --out o --output z --inputs u", "z"),
         ("run system.csv --out o --output y --inputs v", "v"),
-        ("run system.csv --out o --output y other --inputs u", "one --output"),
+        ("run system.csv --out o --output y --output other --inputs u", "one --output"),
         ("run system.csv --out o --output y --inputs u --states 'sum(u,'", "sum(u,"),
         ("run system.csv --out o --output y --inputs u --test soon", "soon"),
         ("run system.csv --out o --output y --inputs u --warmup 999", "warm-up"),

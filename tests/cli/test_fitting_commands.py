@@ -74,7 +74,7 @@ def test_several_outputs_are_identified_and_simulated_together(command, system):
 @pytest.mark.parametrize("method", ["spline", "kalman --nvr 0.001 --spacing equidistant"])
 def test_a_formula_is_fitted_by_either_method(command, system, method):
     command(
-        f"fit system.csv --formula 'y ~ f(s[t-1]) * y[t-1] + u[t-2]' --where 's = 2 * other' --method {method} --out m.nc"
+        f"fit system.csv --formula 'y ~ f(s[t-1]) * y[t-1] + u[t-2]' --where s=2*other --method {method} --out m.nc"
     )
     assert sw.load("m.nc").parameters(system).median().tolist() == pytest.approx([0.7, 1], abs=0.02)
 

@@ -104,9 +104,24 @@ def test_forecast_from_a_state_equals_forecast_from_the_whole_record(command, mo
     assert 0.3 < whole["p_above_8"].iloc[-1] < 0.7
 
 
-def test_a_state_is_saved_with_no_future_in_sight(command, model, river):
+def test_a_state_alone_stops_at_the_last_observation(command, model, river):
+    written("gauge.csv")[:-3].to_csv("gauge.csv")
     command("forecast model.nc weather.csv gauge.csv --save-state state.nc")
-    assert pd.Timestamp(sw.load_state("state.nc").stamp) == river.index[-1]
+    assert pd.Timestamp(sw.load_state("state.nc").stamp) == river.index[-4]
+
+
+def test_a_forecast_goes_on_while_the_gauge_is_down(command, model, river):
+    weather = river[["rain", "pet"]].add_suffix(" (mm)")
+    weather[:-3].assign(flow=np.nan).to_csv("recent.csv")
+    weather[-3:].to_csv("future.csv")
+    ran = command("forecast model.nc recent.csv --future future.csv --out f.csv")
+    assert "forcing alone" in ran.err
+    np.testing.assert_allclose(written("f.csv")["mean"], 2 * model.simulate(sw.prepare(river))["mean"][-3:])
+
+
+def test_a_role_that_is_left_out_is_not_read(command, model, river):
+    river.to_csv("plain.csv")
+    assert "'pet'" in command("simulate model.nc plain.csv --rain '[mm]' --pet none --out s.csv", check=False).err
 
 
 def test_hindcast(command, model, river):

@@ -163,6 +163,7 @@ def test_another_period_is_compared_by_its_statistics(fit, data):
     assert abs(result.table.loc["mean", "percent"]) < 3
 
 
+@pytest.mark.filterwarnings("ignore:PET is computed")
 def test_warming_changes_pet_that_came_from_temperature(raw):
     data = sw.prepare(raw.assign(temp=10.0), area=172.8, latitude=50)
     fit = sw.ESDP("flow ~ flow[t-1] + rain + pet").fit(data)

@@ -1,5 +1,6 @@
 """Jobs on a Dask distributed cluster."""
 
+import logging
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
@@ -23,6 +24,12 @@ def on_cluster(
         import distributed
     except ImportError:
         raise StatewiseError("--scheduler needs Dask. Install it with: pip install 'statewise[cluster]'") from None
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # they log tracebacks of what is reported below
+    try:
+        distributed.comm.get_address_host_port(address)  # a client given a malformed address hangs on closing
+    except ValueError:
+        raise StatewiseError(f"{address!r} is not a scheduler's address, such as tcp://HOST:8786.") from None
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

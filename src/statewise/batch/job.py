@@ -81,7 +81,7 @@ def study_of(files: Sequence[str], options: Options, progress: Callable[[str], N
     said = [str(warning.message) for warning in caught if warning.category is StatewiseWarning]
     for text in said:
         warnings.warn(text, StatewiseWarning, stacklevel=2)
-    columns = {name: options.reading.get(name) for name in ("output", "inputs")}
+    columns = {name: value for name, value in options.reading.items() if name in ("output", "inputs")}
     study = run(data, **columns, **options.modelling, rng=options.seed, progress=progress)
     title = study.title or " and ".join(Path(file).name for file in files)
     return replace(

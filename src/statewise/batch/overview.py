@@ -47,7 +47,7 @@ def write_overview(rows: dict[str, dict[str, Any]], out: Path) -> pd.DataFrame:
     write_csv(table, out / "summary.csv")
 
     done = {name: row for name, row in rows.items() if row["status"] == "ok"}
-    states = Counter(state for row in done.values() for state in (row["states"] or "none: linear").split("; "))
+    states = Counter(state for row in done.values() for state in (row["states"] or "none").split("; "))
     template = Environment(autoescape=True, trim_blocks=True).from_string(
         files(__package__).joinpath("index.html.jinja").read_text(encoding="utf-8")
     )

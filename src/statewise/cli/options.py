@@ -25,20 +25,21 @@ def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 class Items(Action):
     """A list, whose items may be set apart by spaces or by commas, or come from repeats of the option."""
 
-    def __init__(self, *arguments: Any, each: Any = str, **options: Any) -> None:
-        super().__init__(*arguments, nargs="+", type=lambda text: list(map(each, values.split(text))), **options)
+    def __init__(self, each: Any = str, **options: Any) -> None:
+        super().__init__(nargs="+", type=lambda text: list(map(each, values.split(text))), **options)
 
     def __call__(self, parser: ArgumentParser, args: Namespace, lists: Any, option: str | None = None) -> None:
         setattr(args, self.dest, [*(getattr(args, self.dest) or ()), *(item for items in lists for item in items)])
 
 
-def reading(parser: ArgumentParser) -> None:
+def reading(parser: ArgumentParser, *, several_outputs: bool) -> None:
     add = parser.add_argument_group("reading the data").add_argument
     add("--rain", metavar="COLUMN", help="a name, position or expression, perhaps with a unit: 'P [in]'")
     add("--flow", metavar="COLUMN", help="likewise, as in 'Q [m3/s]'")
     add("--pet", metavar="COLUMN", help="likewise, for potential evapotranspiration")
     add("--temp", metavar="COLUMN", help="likewise, for air temperature. 'none' leaves a role out")
-    add("--output", action=Items, metavar="NAME", help="the output column of a system that is not a catchment")
+    outputs: dict[str, Any] = {"action": "extend", "nargs": "+" if several_outputs else 1}
+    add("--output", **outputs, metavar="NAME", help="the output column of a system that is not a catchment")
     add("--inputs", action=Items, metavar="NAME", help="its input columns")
     add("--area", type=values.number, metavar="KM2", help="the catchment's area, which a discharge needs")
     add("--latitude", type=values.number, metavar="DEGREES", help="lets PET come from temperature")

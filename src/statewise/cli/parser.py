@@ -169,7 +169,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         if name in argv[:1]:
             arguments(command)
             if name != "demo":
-                options.reading(command)
+                options.reading(command, several_outputs=name == "identify")
     args, unknown = parser.parse_known_args(_with_negatives_joined(argv) or ["--help"])
     if unknown and hasattr(args, "files") and not any(word.startswith("-") for word in unknown):
         args.files += unknown  # argparse takes no files after an option

@@ -110,9 +110,12 @@ def forecast(args: Namespace) -> None:
     if args.level:
         options["quantiles"] = sorted({(1 - args.level) / 2, 0.5, (1 + args.level) / 2, *(args.quantiles or ())})
     state = load_state(args.state) if args.state else None
-    if args.save_state and not (future or args.out or args.traces or args.threshold):
-        operation.take_in(model.fit, recent, state=state, members=args.members, rng=args.seed).save(args.save_state)
-        return say(f"Wrote the state to {args.save_state}.")
+    if args.save_state and recent is not None and not (future or args.out or args.traces or args.threshold):
+        # Rows after the last observation may be expected forcing, which the state must not take for fact.
+        last = recent[model.signature.output].last_valid_index() if model.signature.output in recent else None
+        state = operation.take_in(model.fit, recent.loc[:last], state=state, members=args.members, rng=args.seed)
+        state.save(args.save_state)
+        return say(f"Wrote the state at {state.stamp or f'step {state.position:,}'} to {args.save_state}.")
     result = operation.forecast(
         model.fit, future, recent=recent, state=state, thresholds=args.threshold or (), rng=args.seed, **options
     )

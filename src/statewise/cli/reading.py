@@ -17,6 +17,7 @@ from statewise.records import Recipe
 from statewise.records.assigning import by_choice
 from statewise.records.preparing import loaded
 from statewise.records.resampling import parse_step
+from statewise.records.roles import Source
 
 if TYPE_CHECKING:
     from statewise.evaluation import Signature
@@ -43,42 +44,47 @@ def reading_options(args: Namespace) -> dict[str, Any]:
     return options
 
 
-def read(args: Namespace, files: Sequence[str] = (), **named: Any) -> list[pd.DataFrame]:
+def read(args: Namespace, **named: Any) -> list[pd.DataFrame]:
     """Prepare the command's files. `named` stands in for --output and --inputs."""
     options = given(args, READING) | named if named else reading_options(args)
-    return _listed(records.prepare(*(files or args.files), **options))
+    return _listed(records.prepare(*args.files, **options))
 
 
 def read_for(signature: "Signature", args: Namespace, files: Sequence[str], *, observed: bool) -> list[pd.DataFrame]:
     """Prepare files as the model's own were prepared, except where an option says otherwise."""
+    recipe = _overruled(Recipe.from_dict(signature.recipe or {}), args)
+    tables = [table.rename(columns=_renames(signature, args, table)) for table in loaded(files, recipe)]
+    choices = {role: choice for role, choice in given(args, ROLES).items() if observed or role != "flow"}
+    if signature.recipe is None:
+        output = signature.output if observed else None
+        return _listed(
+            records.prepare(*tables, output=output, inputs=signature.inputs, **choices, **given(args, TABLES))
+        )
+    roles = {role: source for role, source in recipe.roles.items() if role not in choices}
+    assigned = by_choice(tables, choices, ())
+    for _, sources in assigned:
+        roles |= {role: _with_unit(role, new, recipe.roles.get(role, new)) for role, new in sources.items()}
+    return _listed(replace(recipe, roles=roles).apply(*(table for table, _ in assigned), observed=observed))
+
+
+def _overruled(recipe: Recipe, args: Namespace) -> Recipe:
     changes = given(args, (*FILES, *TABLES))
-    recipe = Recipe.from_dict(signature.recipe or {})
-    changes["missing"] = [*recipe.missing, *changes.get("missing", ())]
+    changes["missing"] = [*recipe.missing, *(args.missing or ())]
     if step := changes.pop("step", None):
         changes |= {"step_ns": parse_step(step).value, "resampled": True, "undated": True}
-    if args.latitude is not None and "temp" in recipe.roles:
+    if args.latitude is not None:
         changes["oudin"] = True
-    recipe = replace(recipe, **changes)
-    tables = [table.rename(columns=_renames(signature, args, table)) for table in loaded(files, recipe)]
-    if not recipe.roles:
-        named = {"output": signature.output if observed else None, "inputs": signature.inputs}
-        timed = {"step": signature.step} if signature.recipe and recipe.resampled and not step else {}
-        kept = {key: getattr(recipe, key) for key in ("record", "stamps", "drop_flags")}
-        kept = {key: value for key, value in kept.items() if key != "record" or any(value in t for t in tables)}
-        options = kept | given(args, (*ROLES, *TABLES)) | timed | named
-        return _listed(records.prepare(*tables, **options))
-    choices = {role: choice for role, choice in given(args, ROLES).items() if observed or role != "flow"}
-    roles = {role: source for role, source in recipe.roles.items() if role not in choices}
-    for _, sources in by_choice(tables, choices, ()) if choices else ():
-        for role, source in sources.items():
-            old = recipe.roles.get(role, source)
-            if not source.unit and old.unit not in (None, "mm", "degC") and source.expression != old.expression:
-                raise StatewiseError(
-                    f"The model took {role} in {old.unit}, and nothing says what {source.expression} is in. "
-                    f"State it, as in --{role} '{source.expression} [{old.unit}]'."
-                )
-            roles[role] = source if source.unit else replace(source, unit=old.unit)
-    return _listed(replace(recipe, roles=roles).apply(*tables, observed=observed))
+    return replace(recipe, **changes)
+
+
+def _with_unit(role: str, new: Source, old: Source) -> Source:
+    """A column that states no unit has the model's, unless that would be a guess."""
+    if not new.unit and old.unit not in (None, "mm", "degC") and new.expression != old.expression:
+        raise StatewiseError(
+            f"The model took {role} in {old.unit}, and nothing says what {new.expression} is in. "
+            f"State it, as in --{role} '{new.expression} [{old.unit}]'."
+        )
+    return replace(new, unit=new.unit or old.unit)
 
 
 def _renames(signature: "Signature", args: Namespace, table: pd.DataFrame) -> dict[str, str]:

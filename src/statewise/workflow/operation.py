@@ -75,12 +75,12 @@ def forecast(
     limits, shares = (pd.to_numeric(np.ravel(values), errors="coerce") for values in (thresholds, quantiles))
     if not (np.isfinite(limits).all() and ((shares > 0) & (shares < 1)).all()):
         raise StatewiseError("Thresholds must be numbers, and quantiles must lie between 0 and 1, such as 0.05.")
-    if recent is None and state is None:
-        raise StatewiseError("A forecast needs recent observations, a saved state, or both.")
     traces = [] if future is None else [_table(fit, frame) for frame in frames_of(future)]
     past = None
     if recent is not None:
         past, traces = _divided(fit, _table(fit, recent, fit.outputs), traces)
+    if state is None and (past is None or past.empty):
+        raise StatewiseError(f"A forecast needs recent observations of {fit.signature.output}, a saved state, or both.")
     if not traces:
         raise StatewiseError(
             "There is no future forcing. Give it with --future (future=), "
@@ -146,6 +146,10 @@ def _table(fit: Fit, frame: pd.DataFrame, outputs: Sequence[str] = ()) -> pd.Dat
     if not isinstance(frame, pd.DataFrame):
         raise StatewiseError("The recent observations must be one record, in one table.")
     table = fit.table(frame, outputs)[0]
+    if absent := [name for name in outputs if name not in table]:
+        message = f"The recent rows hold no {absent[0]}, so the model runs through them on their forcing alone."
+        warnings.warn(message, StatewiseWarning, stacklevel=3)
+        table = table.assign(**dict.fromkeys(absent, np.nan))
     # Nominal dates begin in 1970 in every file, so they cannot say which rows are new.
     return table.reset_index(drop=True) if table.attrs.get("undated") else table
 

@@ -107,6 +107,8 @@ def _with_changes(fit: Fit, table: pd.DataFrame, changes: Mapping[str, str]) -> 
     check_values(table, others=columns)
     values = Program(expressions, signature.step).evaluate(columns, table.index)[0]
     changed, felt = table.assign(**dict(zip(changes, values, strict=True))), set(signature.inputs)
+    if "source" in table.attrs:
+        changed.attrs["source"] = f"{table.attrs['source']}, as changed"
     recipe = table.attrs.get("recipe", {})
     if recipe.get("oudin") and "pet" in felt and "temp" in changes and "pet" not in changes:
         changed, felt = with_pet(changed, recipe["latitude"]), felt | {"temp"}

@@ -32,6 +32,8 @@ def whitened(problem: Problem, estimate: Estimate) -> Regression:
         scales = errors.scale(estimate.equation.level(fitted_by(problem, estimate), problem.previous))
         weights = np.where(problem.complete, 1 / scales.clip(np.nanmedian(scales) / _LARGEST_WEIGHT), 0)
     regression = problem.regression(problem.values, problem.targets, weights)
+    if errors.varies and not problem.settings.refine:
+        regression = replace(regression, inflation=_inflation(problem, estimate, weights))
     if problem.settings.arma:
         ar, ma = (tuple(-value for value in part) for part in (errors.persistence.ar, errors.persistence.ma))
         return replace(regression, prefilter=(ar, ma))
@@ -94,6 +96,17 @@ def linear_baseline(problem: Problem, candidate: Candidate) -> Equation:
         for i, value in enumerate(units * coefficients)
     )
     return problem.equation(problem.formula(candidate).linear(), maps, covariance, variance)
+
+
+def _inflation(problem: Problem, estimate: Estimate, weights: Array) -> float:
+    """How much larger the weighted errors still are where some regressor is large, as they are in storms."""
+    residuals = weights * (problem.targets - fitted_by(problem, estimate))
+    squares = estimate.equation.errors.persistence.whiten(residuals)[problem.complete] ** 2
+    numbers = [regressor for regressor, _ in estimate.candidate]
+    columns = weights * problem.scale * problem.values[numbers] / problem.scales[numbers, None]
+    leverages = columns[:, problem.complete] ** 2
+    ratios = leverages @ squares / (leverages.sum(axis=1) * squares.mean() + 1e-300)
+    return float(np.clip(ratios.max(), 1, max(len(squares) / 100, 1)))
 
 
 def _gain(level: Array, sizes: Array) -> float:

@@ -88,7 +88,7 @@ class FreeRun:
             return np.inf
         return float(np.sum((weights * self.errors(self(coefficients)))[weights > 0] ** 2))
 
-    def loss(self, coefficients: Array) -> Loss:
+    def loss(self, coefficients: Array, *, cautious: bool = False) -> Loss:
         """Weights and an effective sample size that suit this run's errors."""
         problem, simulated = self.problem, self(coefficients)
         weights = problem.judged.astype(float)
@@ -100,7 +100,8 @@ class FreeRun:
         seen = errors[problem.judged]
         # Errors tell less than their number when they persist, and when a few large ones make up most of their sum.
         memory = _correlation(seen if problem.sparse else errors)
-        if not problem.settings.cautious:  # noise blurs a coefficient only as far as its column persists too
+        if not (cautious or problem.settings.cautious):
+            # Noise blurs a coefficient only as far as its column persists too.
             swings = (simulated - np.mean(simulated[problem.judged])) * np.where(problem.judged, 1, np.nan)
             memory *= max(_correlation(swings[problem.judged] if problem.sparse else swings), 0)
         persistence = max((1 + memory) / (1 - memory), 1)

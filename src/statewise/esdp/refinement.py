@@ -37,13 +37,11 @@ def refine(problem: Problem, first: Estimate) -> Estimate:
     start = _tamed(run, first.solution)
     loss = run.loss(start.coefficients)
     noisy_output = bounded and _output_noise_is_likelier(problem, first, run(start.coefficients))
-    if bounded and not (noisy_output or _promises(run, start, loss)):
-        return first
     held = _held_back(problem)
     start = descend(run, start, loss._replace(weights=loss.weights * ~held), steps=12)
     old, new = (run.misfit(one.coefficients, loss.weights * held) for one in (first.solution, start))
     # The one-step estimate has seen those steps. Where the output is noisy it is biased, and must win clearly.
-    if not new < (1.25 if noisy_output else 0.93) * old:
+    if not new < (1.25 if noisy_output else 0.92) * old:
         return first
     polished = polish(run, start)
     # A refined model never sets its state from an observation, so it must find the record's level for itself.
@@ -187,17 +185,6 @@ def _drift_tells(problem: Problem, fitted: Array, simulated: Array) -> bool:
     """
     products = ((problem.targets - fitted) * (fitted - simulated))[problem.complete] / problem.scale**2
     return bool(products.sum() ** 2 > 2.5**2 * np.sum(products**2))
-
-
-def _promises(run: FreeRun, solution: Solution, loss: Loss) -> bool:
-    """Whether one step would gain more than fitting noise could."""
-    if (regression := run.linearised(solution.coefficients, loss)) is None:
-        return False
-    step = solve(run.problem.gram(regression), run.candidate, solution.smoothing, most=0)
-    variance = run.misfit(solution.coefficients, regression.weights / run.problem.scale) / run.problem.judged.sum()
-    change = step.coefficients - solution.coefficients
-    gain = change @ np.linalg.solve(step.covariance, change) * step.smoothing.variance / variance
-    return bool(gain > 2 * step.edf.sum() + 10)
 
 
 def _output_noise_is_likelier(problem: Problem, first: Estimate, simulated: Array) -> bool:

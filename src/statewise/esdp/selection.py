@@ -79,7 +79,7 @@ class Selection:
         """Search around the refined run, where noise in the observed output can no longer pose as a state."""
         run, solution = FreeRun(self.problem, found), found.solution
         for _ in range(self.rounds):
-            loss = run.loss(solution.coefficients)
+            loss = run.loss(solution.coefficients, cautious=True)
             if (regression := run.linearised(solution.coefficients, loss)) is None:
                 break
             search = self._search(regression, search, run.candidate)

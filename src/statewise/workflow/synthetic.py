@@ -34,7 +34,7 @@ def synthetic_catchment(years: float = 8, rng: Seed = None) -> pd.DataFrame:
 
 def runoff_coefficient(wetness: Array) -> Array:
     """The true share of rain that runs off."""
-    return 0.05 + 0.85 / (1 + np.exp((0.6 - wetness) / 0.1))
+    return 0.05 + 0.85 / (1 + np.exp((0.6 - wetness) / 0.05))
 
 
 def wetness(rain: Array, pet: Array) -> Array:

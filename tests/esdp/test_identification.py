@@ -97,6 +97,7 @@ def test_the_number_of_threads_changes_nothing():
         ({"refine": "yes"}, "refine must be"),
         ({"where": ["u"]}, "where must be"),
         ({"method": "magic"}, "method must be"),
+        ({"kalman": sw.Kalman()}, "needs method="),
     ],
 )
 def test_bad_options_and_limits_are_refused_by_name(options, message):

@@ -64,7 +64,7 @@ def identify(
 
     The other options are those of `ESDP`. Nothing here is random.
     """
-    check_method(method)
+    check_method(method, kalman)
     outputs, named, columns = _texts(output, "output"), definitions(where), set(frames_of(data)[0].columns)
     if not outputs:
         raise StatewiseError("output must name a column.")

@@ -59,7 +59,7 @@ class ESDP:
     settings: Settings = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        check_method(self.method)
+        check_method(self.method, self.kalman)
         object.__setattr__(self, "parsed", parse_formula(self.formula, definitions(self.where)))
         object.__setattr__(self, "settings", settings_of(self.noise, self.refine, self.transform, self.reach))
 
@@ -97,9 +97,14 @@ def _problem(formula: Formula, data: Data, settings: Settings, warmup: Length | 
     return problem
 
 
-def check_method(method: str) -> None:
+def check_method(method: str, kalman: Any) -> None:
     if method not in ("spline", "kalman"):
         raise StatewiseError(f"method must be 'spline' or 'kalman', not {method!r}.")
+    if kalman is not None:
+        from statewise.esdp.kalman import Kalman
+
+        if method != "kalman" or not isinstance(kalman, Kalman):
+            raise StatewiseError("kalman= takes a statewise.Kalman(...), and needs method='kalman' beside it.")
 
 
 def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach: float) -> Settings:

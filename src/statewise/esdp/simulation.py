@@ -10,9 +10,11 @@ from statewise.esdp.dynamics import Dynamics, Outlook, Stage
 from statewise.esdp.equation import Equation
 from statewise.evaluation import Draws, Memory, Prediction, Rows, Signature
 from statewise.evaluation.guard import Guard
+from statewise.exceptions import StatewiseError
 
 _DISTINCT_DRAWS = 32  # with errors on top, more sets of parameters than this change no band
 _WILDEST_DRAW = 4  # times the estimate's flow
+_MAX_LEADS = 100_000_000  # steps times horizon
 _NUDGE = 0.05  # of a draw
 _PARAMETERS, _NEWS = 1, 2  # streams of draws
 
@@ -115,6 +117,10 @@ class Simulator:
         return self._floored(mean), self._floored(members)
 
     def _outlook(self, filtered: Sequence[Array], horizon: int) -> Outlook:
+        if len(filtered[0]) * horizon > _MAX_LEADS:
+            raise StatewiseError(
+                f"A forecast's rows times its horizon may be at most {_MAX_LEADS:,}. So far ahead, use simulate."
+            )
         processes = [equation.errors.persistence for equation in self.equations]
         expected = [states @ process.leads(horizon).T for process, states in zip(processes, filtered, strict=True)]
         weights = np.zeros((2, len(processes), max(len(process.system[1]) for process in processes)))

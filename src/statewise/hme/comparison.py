@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -153,7 +152,7 @@ def _split(
     A step that one model must leave out is blanked for all, or their likelihoods could not be compared.
     """
     frames, step = [regular(frame) for frame in frames_of(data)], step_in(data)
-    if isinstance(test, Real) and 0 <= test < 1:
+    if isinstance(test, float) and 0 <= test < 1:
         ends = [len(frame) - round(test * len(frame)) for frame in frames]
     else:
         ends = [len(frame) - steps_in(test or 0, step, "test, unless it is a share below 1,") for frame in frames]  # type: ignore[arg-type]

@@ -23,7 +23,7 @@ _BROAD_SHARE, _BROAD_WIDENING = 0.04, 1.7  # of one further component, which cov
 
 
 def separate(peaks: Sequence[Peak]) -> list[Peak]:
-    """The first few modes that differ in most coordinates, and so can share nothing of their shape."""
+    """The highest few modes that differ in most coordinates, and so can share nothing of their shape."""
     kept: list[Peak] = []
     for peak in peaks:
         spreads = (np.linalg.norm(np.hstack([peak.scale, other.scale]), axis=1) for other in kept)

@@ -225,10 +225,6 @@ def _sample(
             heights[(points @ walls.T).min(axis=1) < 0] = -np.inf
         return heights
 
-    def summit(point: Array) -> Peak:
-        peak = climb(posterior, point, 15)
-        return peak if (own := labels.towards(peak.point, direction)) is peak.point else climb(posterior, own, 2)
-
     peaks = [mode]
     for peak in others:
         point = labels.towards(peak.point, direction)
@@ -239,7 +235,7 @@ def _sample(
     if sampling.sampler == "gibbs":
         drawn = gibbs(posterior, target, walls, Tuning(peaks, rng), sampling.min_ess, progress)
     else:
-        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, summit, progress)
+        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, progress)
     if not drawn.convergence.converged:
         warnings.warn(f"The sampler has {drawn.convergence}. A simpler model may do.", StatewiseWarning, stacklevel=4)
     best = drawn.points.reshape(-1, posterior.size)[drawn.heights.argmax()]

@@ -63,7 +63,7 @@ class Layout:
 
     def __init__(self, design: Design, custom: Mapping[str, Expert], *, precise: bool = False) -> None:
         self.design, self.custom = design, custom
-        self.dtype: type = np.float64 if precise else np.float32
+        self.dtype: Any = np.float64 if precise else np.float32
         self.width = 1 if precise else WIDTH
         self.parameters: list[Parameter] = []
         self.names = [f"{name}_{number}" for number, name in enumerate(leaves(design.tree), 1)]

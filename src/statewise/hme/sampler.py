@@ -60,12 +60,6 @@ class Tuning:
         """Fit the proposal to draws."""
         self.proposal = fit_proposal(points.reshape(-1, points.shape[-1]), ess, self._basins, self.rng, widen)
 
-    def explore(self, walked: Walk, summit: Callable[[Array], Peak]) -> None:
-        """Climb from the draw that the proposal covers worst, and keep the mode if it is a new one."""
-        points = walked.points.reshape(-1, walked.points.shape[2])
-        excess = walked.heights.ravel() - self.proposal.log_density(points)
-        self._basins = separate([*self._basins, summit(points[excess.argmax()])])
-
     def warm_up(self, target: LogDensity) -> Array:
         """Walker by draw from the posterior, or nearly, by cooling it from a flattened one."""
         points = self.proposal.draw(4 * _WALKERS, self.rng)
@@ -85,13 +79,9 @@ def sample(
     min_ess: int,
     rng: np.random.Generator,
     values: Callable[[Array], Array] = np.asarray,
-    summit: Callable[[Array], Peak] | None = None,
     progress: Progress | None = None,
 ) -> Sample:
-    """Sample a target from its known modes, highest first.
-
-    Convergence is judged on `values` of the points. `summit` climbs from a point, in case chains find a new mode.
-    """
+    """Sample a target from its known modes, highest first. Convergence is judged on `values` of the points."""
     tuning = Tuning(peaks, rng)
     population = tuning.warm_up(target)
     starts, seen = rng.permutation(population[:, -1])[:CHAINS], [population.reshape(-1, population.shape[2])]
@@ -112,8 +102,6 @@ def sample(
                 return Sample(run.points, run.heights, evidence, convergence)
             excess = (convergence.r_hat.max() - 1) / (LARGEST_R_HAT - 1)
             shortfall = max(1.05 * min_ess / max(convergence.ess.min(), 1), 1.2 * excess, 1.1)
-        if summit and ess < _ESS_FOR_R_HAT / 2:
-            tuning.explore(stages[-1], summit)
         # The proposal learns from dropped stages too, as they show where chains get stuck.
         seen.append(stages[-1].points[:, :: max(_LEARNED_EVERY // thin, 1)].reshape(-1, starts.shape[1]))
         tuning.refit(np.concatenate(seen), 2 * _WALKERS + 2 * ess + tuning.evaluations / 100)

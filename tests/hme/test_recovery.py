@@ -94,17 +94,19 @@ def test_intervals_allow_for_persistent_errors():
     assert np.mean(plain) < 0.75
 
 
-def test_no_sigma_collapses_on_a_river_that_is_mostly_dry():
+def test_on_a_mostly_dry_river_no_sigma_collapses_and_the_default_is_one_expert():
     data = weather(1500).drop(columns="temp")
     data["rain"] *= 0.45
     noise = np.exp(0.3 * np.random.default_rng(0).normal(size=len(data)))
     data["flow"] = (awbm_flow(data, 150, 0.7, 0.7) * noise - 0.1).clip(0)
     assert (data["flow"] == 0).mean() > 0.7
-    mixture, single = (model.fit(data, rng=0, sample=False) for model in (sw.HME(), sw.HME("gr4j")))
+    models = sw.HME(["gr4j", "gr4j"]), sw.HME("gr4j"), sw.HME()
+    mixture, single, default = (model.fit(data, rng=0, sample=False) for model in models)
     assert np.isfinite(mixture.bic)
     assert (mixture.estimates().xs("sigma", level=1)["mode"] > 0.02 * mixture.design.errors.spread).all()
     assert mixture.simulate(data)["lower"].min() == 0 == mixture.ensemble(data, members=20, rng=0).min(axis=None)
-    assert mixture.validate(data).loc["free run", "crps"] <= single.validate(data).loc["free run", "crps"]
+    assert default.simulate(data).equals(single.simulate(data))
+    assert sw.HME().fit(data.assign(flow=data["flow"] + 0.01), start=default, sample=False).experts == ["gr4j_1"]
 
 
 def test_gaussian_sigma_stops_at_its_floor(record):

@@ -1,7 +1,7 @@
 """The specification of a mixture of experts."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -22,6 +22,7 @@ from statewise.states import parse, refuse_leak
 
 DEFAULT_EXPERTS = ("gr4j", "gr4j")
 DEFAULT_PREDICTORS = ("simulated_flow", "flow_rise", "soil_moisture", "water_input", 'ema(pet, "10D")')
+_DRY_SHARE = 0.7  # of the fitted steps
 _SNOWY_SHARE = 0.02  # of the precipitation
 _KNOWN_SHARE = 0.8  # of the temperatures: with fewer, their gaps would cost more of the record than snow could repay
 
@@ -30,7 +31,8 @@ _KNOWN_SHARE = 0.8  # of the temperatures: with fewer, their gaps would cost mor
 class HME:
     """A hierarchical mixture of rainfall-runoff experts (Marshall, Sharma and Nott).
 
-    `HME()` is the default design. Once `experts` are named, there is no snow unless asked for.
+    `HME()` is the default design: two GR4J experts, or one on a river that is mostly dry, with snow where it falls.
+    Once `experts` are named, there is no snow unless asked for.
 
     Parameters
     ----------
@@ -62,6 +64,7 @@ class HME:
     sigma_predictors: Sequence[str] = ()
     snow: bool | str | None = None
     shared: bool = False
+    _adapts: bool = field(init=False, repr=False, default=False)
 
     def __post_init__(self) -> None:
         default = self.experts is None
@@ -70,6 +73,7 @@ class HME:
         )
         predictors, gated = _predictors(self.predictors), len(leaves(experts)) > 1 and self.gate != "constant"
         settled = {
+            "_adapts": default and (self.gate, predictors, self.shared) == ("linear", DEFAULT_PREDICTORS, False),
             "experts": experts,
             "predictors": predictors * gated,
             "sigma_predictors": _predictors(self.sigma_predictors),
@@ -110,7 +114,7 @@ class HME:
         records, snowy = self.training(data, warmup), self._snowy(data)
         with serial_blas():
             sampling = Sampling(int(min_ess), sampler) if sample else None
-            return Problem(self, records, snowy).solve(generator, start, sampling, progress)
+            return Problem(self._adapted(records, start), records, snowy).solve(generator, start, sampling, progress)
 
     def training(self, data: Data, warmup: Length | None = None) -> Training:
         """The records as this model is fitted on them."""
@@ -129,6 +133,12 @@ class HME:
         lag = max([program.longest_lag, *(fit.signature.longest_lag for fit in fits)])
         inputs = [name for name in dict.fromkeys(read) if name != "flow"]
         return training(data, "flow", inputs, warmup=warmup, longest_lag=lag)
+
+    def _adapted(self, records: Training, start: HMEFit | None) -> "HME":
+        """The default drops to one expert on a mostly dry river, whose few flowing seasons a mixture would overfit."""
+        flow = np.concatenate(records.targets)
+        alone = len(start.experts) == 1 if start else np.mean(flow[np.isfinite(flow)] <= 0) > _DRY_SHARE
+        return replace(self, experts=DEFAULT_EXPERTS[:1]) if self._adapts and alone else self
 
     def _snowy(self, data: Data) -> bool:
         return _is_snowy(data) if self.snow == "auto" else bool(self.snow)

@@ -12,7 +12,7 @@ _REDRAWS = 16
 _HEATS = ((40, 5), (16, 7), (6, 10))  # in each heat: how many scouts, and how many steps each takes
 _SINGLE_HEATS = ((8, 6), (4, 4))
 _FINALISTS, _FINAL_STEPS = 2, 60
-_MOST_ROUNDS = 6
+_PATIENCE, _MOST_ROUNDS = 2, 7
 
 
 def search_single(posterior: Posterior, rng: np.random.Generator) -> list[Peak]:
@@ -28,12 +28,13 @@ def search_mixture(posterior: Posterior, alone: dict[str, float], rng: np.random
     layout, count = posterior.layout, _HEATS[0][0]
     even = np.array([alone.get(str(parameter), 0.0) for parameter in layout.parameters])
     peaks = _race(posterior, _starts(posterior, even, count, rng), _HEATS, [])
-    for _ in range(_MOST_ROUNDS):
-        leader = peaks[0]
+    rounds, planned = 0, 1
+    while rounds < min(planned, _MOST_ROUNDS):
+        leader, rounds = peaks[0], rounds + 1
         fresh, hops = _starts(posterior, even, count // 2, rng), _hops(posterior, leader.point, count // 2, rng)
         peaks = _race(posterior, np.concatenate([fresh, hops]), _HEATS, peaks)
-        if peaks[0].height < leader.height + 2:
-            break
+        if peaks[0].height > leader.height + 2:  # one mode was missed, so others may have been
+            planned = rounds + _PATIENCE
     return peaks
 
 
@@ -86,7 +87,8 @@ def _hops(posterior: Posterior, leader: Array, count: int, rng: np.random.Genera
     layout, blocks = posterior.layout, _blocks(posterior)
     points, masks = np.tile(leader, (count, 1)), blocks[np.arange(count) % len(blocks)]
     # The leader's gate would pull a redrawn expert back to its old role.
-    points[:, layout.indices("gate")] *= rng.choice([1, 0.3, 0, -0.3], (count, 1))
+    snowy = masks[:, layout.indices("snow")].any(axis=1)
+    points[:, layout.indices("gate")] *= np.where(snowy, 1, rng.choice([1, 0.3, 0, -0.3], count))[:, None]
     near, far, traded = np.split(np.arange(count), [count // 3, 3 * count // 4])
     points[near] = _redrawn(posterior, points[near], masks[near], rng, rng.uniform(0.3, 2.5, (len(near), 1, 1)))
     points[far] = _redrawn(posterior, points[far], masks[far], rng)
@@ -95,6 +97,8 @@ def _hops(posterior: Posterior, leader: Array, count: int, rng: np.random.Genera
         for name in dict.fromkeys(names[layout.indices("model")]):
             if rng.random() < 0.6:
                 points[row, names == name] = np.roll(leader[names == name], 1)
+    for reach in (0.8, 0.4) if snowy.any() else ():  # snow has many narrow modes, which a redraw seldom hits
+        points[snowy] = _redrawn(posterior, points[snowy], masks[snowy], rng, np.array(reach))
     return points
 
 

@@ -1,0 +1,29 @@
+from .esdp.identification import identify as identify
+from .esdp.kalman import Kalman as Kalman
+from .esdp.kalman import decimate as decimate
+from .esdp.kalman import irw as irw
+from .esdp.kalman import nvr_sweep as nvr_sweep
+from .esdp.kalman import time_varying as time_varying
+from .esdp.model import ESDP as ESDP
+from .evaluation.restart import load_state as load_state
+from .exceptions import StatewiseError as StatewiseError
+from .exceptions import StatewiseWarning as StatewiseWarning
+from .hme import HME as HME
+from .hme import Expert as Expert
+from .hme import compare as compare
+from .hme import log_uniform as log_uniform
+from .hme import normal as normal
+from .hme import uniform as uniform
+from .loading import load as load
+from .pooling import average as average
+from .records import inspect as inspect
+from .records import prepare as prepare
+from .records import read as read
+from .workflow.demo import demo as demo
+from .workflow.job import run as run
+from .workflow.operation import forecast as forecast
+from .workflow.scenarios import scenario as scenario
+from .workflow.study import Study as Study
+from .workflow.synthetic import synthetic_catchment as synthetic_catchment
+
+__version__: str

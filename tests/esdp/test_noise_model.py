@@ -24,7 +24,7 @@ NOISES = {
 def test_bands_hold_the_true_curve_and_new_outputs(make):
     new, curve, outputs = make(curved, 1000), [], []
     states = new["s1"].to_numpy()
-    for seed in range(30):
+    for seed in range(80):
         fit = sw.ESDP(CURVED).fit(make(curved, seed))
         parameter = fit.maps["y[t-1]"]
         curve.append(np.mean(abs(parameter(states) - decay(states)) < 1.645 * parameter.standard_error(states)))

@@ -30,8 +30,11 @@ class Axis:
     """Beyond the fitted range a function goes straight on for this share of that range, and then stays level."""
 
     @classmethod
-    def over(cls, values: Array, reach: float = 0.0) -> "Axis":
-        """The basis for a state that took these values."""
+    def over(cls, values: Array, reach: float = 0.0, *, stiff_tails: bool = False) -> "Axis":
+        """The basis for a state that took these values.
+
+        With `stiff_tails`, roughness counts every cell as equally wide, so that a curve bends less where data are few.
+        """
         ordered = np.sort(values[np.isfinite(values)])
         distinct = ordered[np.append(True, ordered[1:] - ordered[:-1] > 1e-9 * (ordered[-1] - ordered[0]))]
         if len(distinct) < 2 or distinct[-1] - distinct[0] < 1e-12 * np.abs(distinct).max():
@@ -42,7 +45,7 @@ class Axis:
         shares, span = np.linspace(0, 1, min(CELLS, len(distinct) - 1) + 1), ordered[-1] - ordered[0]
         quantiles = (np.interp(shares * (len(distinct) - 1), np.arange(len(distinct)), distinct) - ordered[0]) / span
         unit = 0.5 * quantiles + 0.5 * shares
-        widths = np.diff(unit)
+        widths = np.diff(shares if stiff_tails else unit)
         if len(distinct) > 3 * CELLS and np.bincount(np.searchsorted(unit, quantiles)).max() > len(unit) / 2:
             unit, widths = _stretched(quantiles, shares)
         unit[0], unit[-1] = 0, 1

@@ -122,7 +122,9 @@ def settings_of(noise: Noise, refine: bool | None, transform: str | None, reach:
         orders = ((int(noise[0]), int(noise[1])),)
     else:
         raise StatewiseError(f"noise must be 'ar', 'arma', 'white' or a pair of AR and MA orders, not {noise!r}.")
-    return Settings(orders, noise != "white", refine, transform == "log", float(reach), cautious=False)
+    return Settings(
+        orders, noise != "white", refine, transform == "log", float(reach), stiff_tails=True, cautious=False
+    )
 
 
 def fit_of(problem: Problem, final: Estimate) -> ESDPFit:

@@ -38,6 +38,8 @@ class Settings:
     """If not 0, a stable free run must decay, on the whole, over any stretch of this many steps."""
     ranks: tuple[int, int, int] = (14, 56, 90)
     """The most columns in a main effect, a pair and a triple of a final fit."""
+    stiff_tails: bool = False
+    """See `Axis.over`."""
     cautious: bool = True
     """Whether persistent errors of a free run count as the model's own faults, which teach less than noise would."""
 
@@ -215,7 +217,11 @@ class Problem:
         axes: dict[int, Axis] = {}
         for numbers in families.values():
             values = self.values[len(self.regressors) + np.array(numbers)][:, self.complete]
-            axis = Axis.over(np.append(values[0], [values.min(), values.max()]), self.settings.reach)
+            axis = Axis.over(
+                np.append(values[0], [values.min(), values.max()]),
+                self.settings.reach,
+                stiff_tails=self.settings.stiff_tails,
+            )
             axes |= dict.fromkeys(numbers, axis)
         return tuple(axes[number] for number in range(len(self.states)))
 

@@ -56,7 +56,7 @@ class Average(Fit):
 
     def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
         parts, memory = self._each(memory, rows, draws)
-        mean = sum(weight * part.mean for weight, part in zip(self.weights, parts, strict=True))
+        mean = np.sum([weight * part.mean for weight, part in zip(self.weights, parts, strict=True)], axis=0)
         outside = np.any([part.outside for part in parts], axis=0)
         return Prediction(mean, np.hstack([part.members for part in parts]), outside), memory
 

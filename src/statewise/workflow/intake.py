@@ -91,7 +91,7 @@ def _require(frame: pd.DataFrame, names: Sequence[str], is_catchment: bool) -> N
 
 
 def _weather(frames: list[pd.DataFrame], names: list[str], notes: list[str]) -> tuple[list[pd.DataFrame], list[str]]:
-    """The weather that is complete enough to use. PET matters too much to be dropped for its gaps, and varies little."""
+    """The weather that is complete enough to use. PET is too important to drop, and too regular to need to."""
     whole, kept = pd.concat(frames), []
     wanted = whole.reindex(columns=["rain", "flow"]).notna().all(axis=1).to_numpy()
     for name in names:

@@ -8,7 +8,7 @@ import numpy as np
 
 from statewise.compute import Array, Progress, serial_blas
 from statewise.esdp.ranking import Identification
-from statewise.evaluation import Fit, Data, Length, Seed, joined, seed_of
+from statewise.evaluation import Data, Fit, Length, Seed, joined, seed_of
 from statewise.exceptions import StatewiseError, StatewiseWarning
 from statewise.pooling import Committee
 from statewise.records import Recipe

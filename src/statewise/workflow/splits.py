@@ -31,16 +31,14 @@ class Split:
     def of(cls, frames: Sequence[pd.DataFrame], records: Training, test: float | Length | Period | None) -> "Split":
         """Hold out a share or a length at the end of the usable steps, or a period."""
         usable = np.isfinite(targets := np.concatenate(records.targets))
-        count = int(usable.sum())
+        count, output = int(usable.sum()), records.signature.output
         if count < _LEAST_FITTED + 2 * _LEAST_HELD_OUT:
             raise StatewiseError(
                 f"The record is too short: {count} steps are usable after its warm-up and gaps, "
                 f"and it needs at least {_LEAST_FITTED + 2 * _LEAST_HELD_OUT}."
             )
         if np.nanmin(targets) == np.nanmax(targets):
-            raise StatewiseError(
-                f"{records.signature.output} is {np.nanmin(targets):g} at every usable step, so there is nothing to fit."
-            )
+            raise StatewiseError(f"{output} is {np.nanmin(targets):g} at every usable step: there is nothing to fit.")
         test = _HELD_OUT_SHARE if test is None else test
         if isinstance(test, tuple) or (isinstance(test, str) and "/" in test):
             held_out = usable & np.concatenate([within(frame, test, "test") for frame in frames])
@@ -55,7 +53,7 @@ class Split:
         frames = [frame.copy(deep=False) for frame in frames]
         for frame in frames:
             frame.attrs["gaps reported"] = True
-        return cls(tuple(frames), records.signature.output, usable, held_out)
+        return cls(tuple(frames), output, usable, held_out)
 
     def blocks(self, count: int) -> list[Array]:
         """The steps that are not held out, in consecutive blocks of equal size."""

@@ -61,7 +61,7 @@ class Stores:
 
 
 def size_stores(records: Training, *, seasons: bool) -> Stores:
-    """The stores under which linear reservoirs best match the flow. With `seasons`, a yearly cycle stands in for PET."""
+    """The stores under which linear reservoirs best match the flow. With `seasons`, a cycle may stand for PET."""
     signature, constants = records.signature, _constants(records, seasons)
     flow = np.concatenate(records.targets)
     seen = np.isfinite(flow)
@@ -78,7 +78,8 @@ def size_stores(records: Training, *, seasons: bool) -> Stores:
         named = definitions(stores.where())
         program = Program([parse(path, named) for path in paths], signature.step)
         parts = [program.evaluate(rows.columns, rows.index)[0] for rows in records.records]
-        return _log_misfit(np.concatenate(parts, axis=1)[:, seen] * weights, flow[seen] * weights) + _PULL * free @ free
+        misfit = _log_misfit(np.concatenate(parts, axis=1)[:, seen] * weights, flow[seen] * weights)
+        return misfit + _PULL * float(free @ free)
 
     _, lows, highs, steps, _ = zip(*constants.values(), strict=True)
     simplex = np.vstack([np.zeros(len(steps)), np.diag(steps)])

@@ -32,7 +32,11 @@ def kernel(function: Function) -> Function:
 
 
 def vector_kernel(function: Function) -> Function:
-    """As `kernel`, and let sums be reordered into SIMD registers. NaN and infinity keep their meaning."""
+    """As `kernel`, and let sums be reordered into SIMD registers. NaN and infinity keep their meaning.
+
+    It must neither call a kernel nor be called by one: numba would then order its sums differently in the process that
+    compiles it and in those that load it.
+    """
     return compiled(function, fastmath={"reassoc", "contract", "nsz"})
 
 

@@ -90,7 +90,7 @@ def _fit_experts(args: Namespace) -> Any:
     records = read(args)
     with progress("Fitting") as report:
         fits = {name: model.fit(records, rng=args.seed, progress=report, **options) for name, model in models.items()}
-    fitted = sw.average(fits) if args.average else fits[""]
+    fitted: Any = sw.average(fits) if args.average else fits[""]
     if args.out:
         fitted.save(args.out)
     if args.weights:

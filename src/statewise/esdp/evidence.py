@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statewise.compute import Array, in_parallel, kernel, threads, vector_kernel
+from statewise.compute import Array, in_parallel, kernel, threads
 from statewise.esdp.gram import Candidate, Gram
 
 # Regressors and target have a mean square of 1, so these suit any units.
@@ -146,7 +146,7 @@ def _gather(blocks: Array, sizes: Array, places: Array, pool: Array, correlated:
     return layers
 
 
-@vector_kernel
+@kernel
 def _eliminate(layers: Array, correlation: float, penalty: Array, matrix: Array) -> tuple[float, float]:
     """A Cholesky factorisation and its inversion in one sweep: Gaussian elimination, with the identity folded in.
 
@@ -198,18 +198,12 @@ def _eliminate(layers: Array, correlation: float, penalty: Array, matrix: Array)
     return log_determinant, squares
 
 
-@vector_kernel
+@kernel
 def _quadratic(upper: Array, vector: Array) -> float:
-    total = 0.0
-    for i in range(len(vector)):
-        inner = -0.5 * upper[i, i] * vector[i]
-        for j in range(len(vector)):
-            inner += upper[i, j] * vector[j]
-        total += 2 * inner * vector[i]
-    return total
+    return 2 * np.dot(vector, np.dot(upper, vector)) - np.dot(np.diag(upper), vector * vector)
 
 
-@vector_kernel
+@kernel
 def _optimise(
     chosen: Array,
     all_blocks: Array,

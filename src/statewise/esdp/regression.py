@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statewise.compute import Array, kernel, vector_kernel
+from statewise.compute import Array, kernel
 from statewise.esdp.basis import Axis, Packed, locate
 
 TARGET = -1
@@ -61,7 +61,7 @@ def fed_back(series: Array, feedback: Array) -> Array:
     return values[0]
 
 
-@vector_kernel
+@kernel
 def _columns(
     columns: Array,
     regressors: Array,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statewise.compute import Array, vector_kernel
+from statewise.compute import Array, kernel
 
 DEGREES = 20.0
 _CHUNK = 64
@@ -45,7 +45,7 @@ class Proposal(NamedTuple):
         return densities(self, np.ascontiguousarray(points))[1]
 
 
-@vector_kernel
+@kernel
 def densities(proposal: Proposal, points: Array) -> tuple[Array, Array, Array]:
     """At each point: the log density, each component's share of it, and the squared distance to each component."""
     count, (components, size) = len(points), proposal.means.shape

@@ -106,10 +106,9 @@ def test_a_stuck_chain_is_not_converged():
         assert "NOT converged" in str(found) and "nan" not in str(found)
 
 
-def test_a_fit_that_gives_up_says_so(record, monkeypatch):
-    monkeypatch.setattr("statewise.hme.sampler._budget", lambda min_ess: 0)
+def test_a_fit_that_gives_up_says_so(record):
     with pytest.warns(sw.StatewiseWarning, match="NOT converged"):
-        fit = paper_model().fit(record, rng=0, min_ess=50_000)
+        fit = paper_model().fit(record, rng=0, min_ess=50_000, max_evaluations=1)
     assert not fit.converged
     assert "did not converge" in fit.summary()
 

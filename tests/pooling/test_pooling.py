@@ -8,7 +8,8 @@ from scipy.signal import lfilter
 import statewise as sw
 from statewise.evaluation import Fit, Prediction, Signature, Summary
 from statewise.pooling import Average, Committee, Pool
-from statewise.pooling.stacking import contributions, stack
+from statewise.pooling.stacking import contributions, shrunk, stack
+from statewise.pooling.updating import Updater
 
 DATA = pd.DataFrame({"rain": np.linspace(1, 2, 20)})
 
@@ -108,3 +109,31 @@ def test_without_noise_the_band_spans_the_members(pooled):
         .isin([0.9, 1.1])
         .all()
     )
+
+
+def test_a_member_that_ran_away_loses_its_prior_weight():
+    rng = np.random.default_rng(0)
+    observed = rng.gamma(2, size=500)
+    predicted = observed + rng.normal(0, 0.3, (3, 500))
+    predicted[2, :20] = 1000
+    assert shrunk(observed, predicted, np.array([1, 1, 5])) == pytest.approx([0.5, 0.5, 0], abs=0.03)
+
+
+def test_a_dry_rivers_trifling_errors_do_not_bias_its_floods():
+    rng = np.random.default_rng(0)
+    simulated = np.where(rng.random(4000) < 0.8, rng.uniform(1e-4, 1e-3, 4000), rng.uniform(1, 5, 4000))
+    observed = np.where(simulated < 1, 0, simulated * rng.lognormal(0, 0.3, 4000))
+    pool = Pool.fit({"a": Gain(1), "b": Gain(1)}, observed, np.array([simulated, simulated]), np.ones(2))
+    lower, upper = pool.errors.values(simulated[:, None], np.array([[-1.645, 1.645]])).T
+    assert np.mean(((lower <= observed) & (observed <= upper))[simulated >= 1]) > 0.8
+
+
+def test_forecasts_lean_on_the_member_that_follows_changes():
+    rng = np.random.default_rng(0)
+    truth = 10 + rng.normal(size=3000)
+    drift = lfilter([0.1], [1, -0.995], rng.normal(size=3000))
+    runs = np.array([truth + drift, truth + drift + rng.normal(size=3000)])
+    pooled = np.vstack([runs.mean(axis=0), runs])
+    updater = Updater.fit(truth, pooled, {1: np.zeros(3000)})
+    change, _ = updater.correct(updater.start(2), truth, pooled, np.zeros(3000), 1)
+    assert np.std(pooled[0] + change - truth) < 0.35  # without the members' terms, 0.5 is the least possible

@@ -70,11 +70,15 @@ class FreeRun:
         return not any(np.any(totals[span:] - totals[:-span] > -0.02) for totals in growth)
 
     def is_stable(self, coefficients: Array) -> bool:
-        """Whether it is also bounded on forcing that it has not seen: the same played backwards, and from rest."""
+        """Whether it is also bounded on forcing that it has not seen: the same played backwards, and from rest.
+
+        Where growth is limited, it must also come down from twice the largest output.
+        """
         if not self.is_bounded(coefficients):
             return False
-        largest = _RUNAWAY * np.nanmax(np.abs(self.problem.targets))
-        return all(np.abs(run).max() < largest for order in (1, -1) for run in self._from_rest(order))
+        largest = np.nanmax(np.abs(self.problem.targets))
+        trials = [(1, np.nan), (-1, np.nan), *[(1, 2 * largest)] * bool(self.problem.settings.longest_growth)]
+        return all(np.abs(run).max() < _RUNAWAY * largest for trial in trials for run in self._from_rest(*trial))
 
     def forgets_start(self, coefficients: Array) -> bool:
         """Whether a run from rest ends nearer to this run than this run is to the record."""
@@ -125,10 +129,12 @@ class FreeRun:
         regression = problem.regression(values, explained + share * self.errors(simulated), loss.weights)
         return replace(regression, feedback=feedback, inflation=loss.inflation)
 
-    def _from_rest(self, order: int) -> Iterator[Array]:
+    def _from_rest(self, order: int, first: float = np.nan) -> Iterator[Array]:
+        """Runs on each record's forcing, forwards or backwards. `first`, if known, is imposed as the first output."""
         for rows in self.problem.forcing:
             columns = {name: values[::order] for name, values in rows.columns.items()}
             stage, unknown = self.dynamics.stage(replace(rows, columns=columns)), np.full((len(rows), 1), np.nan)
+            unknown[0] = first
             yield self.dynamics.run(stage, self._table, self.dynamics.at_rest(1), unknown)[0].ravel()
 
     def _outputs(self) -> list[Array]:

@@ -75,7 +75,10 @@ class ErrorModel:
         if varying and (curve := _scale_curve(level[seen], errors[seen] / size, model.persistence)):
             model = replace(model, knots=curve[0], log_scales=curve[1] + np.log(size))
         if not gaussian:
-            model = replace(model, shape=_shape(errors[seen] / model.scale(level[seen])))
+            level, scales = level[seen], model.scale(level[seen])
+            # Most steps of a dry river have trifling errors, which must not set the shape of a flood's.
+            sizes = transform.back(level + scales) - transform.back(level)
+            model = replace(model, shape=_shape(errors[seen] / scales, np.sqrt(sizes)))
         if model.varies or not gaussian:
             model = replace(model, persistence=Persistence.fit(model.scores(observed, simulated), orders))
         return model
@@ -164,11 +167,14 @@ def _scale_curve(level: Array, errors: Array, persistence: Persistence) -> tuple
     return knots, curve + np.log(np.sqrt(np.mean(ratio**2)))
 
 
-def _shape(standard: Array) -> Array:
-    """Sample quantiles at `SCORES` as far as the sample reaches, and straight lines beyond."""
-    reach = max(-NormalDist().inv_cdf(min(5 / len(standard), 0.3)), 0.5)
+def _shape(standard: Array, weights: Array) -> Array:
+    """Weighted quantiles at `SCORES` as far as the sample reaches, and straight lines beyond."""
+    order = np.argsort(standard)
+    weights = (weights[order] + 1e-300) / np.sum(weights + 1e-300)
+    reach = max(-NormalDist().inv_cdf(min(5 * float(weights @ weights), 0.3)), 0.5)
     inner = SCORES[np.abs(SCORES) <= min(reach, 3)]
-    quantiles = np.quantile(standard, [NormalDist().cdf(score) for score in inner])
+    shares = [NormalDist().cdf(score) for score in inner]
+    quantiles = np.interp(shares, np.cumsum(weights) - weights / 2, standard[order])
     back = min(4, len(inner) - 1)
     low, high = ((quantiles[a] - quantiles[b]) / (inner[a] - inner[b]) for a, b in ((back, 0), (-1, -1 - back)))
     tails = low * np.minimum(SCORES - inner[0], 0) + high * np.maximum(SCORES - inner[-1], 0)

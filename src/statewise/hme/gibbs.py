@@ -28,6 +28,7 @@ def gibbs(
     tuning: Tuning,
     min_ess: int,
     progress: Progress | None = None,
+    budget: int | None = None,
 ) -> Sample:
     """Sample with proposals pre-tuned on the warm-up population. `walls` keep the chains to one labelling."""
     layout, rng = posterior.layout, tuning.rng
@@ -50,7 +51,7 @@ def gibbs(
         convergence = Convergence.of(layout.values(chains), min_ess, sweeps * len(points) * (len(blocks) + 1))
         if progress:
             progress(f"Gibbs sampling: {sweeps:,} sweeps, effective sample {convergence.ess.min():,.0f}")
-        if convergence.converged or sweeps >= 10_000 + min_ess:
+        if convergence.converged or (convergence.evaluations >= budget if budget else sweeps >= 10_000 + min_ess):
             heights = target(chains.reshape(-1, posterior.size)).reshape(chains.shape[:2])
             return Sample(chains, heights, bridge(target, tuning.proposal, chains, heights, rng), convergence)
 

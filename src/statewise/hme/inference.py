@@ -37,6 +37,7 @@ _OBSERVATIONS_A_PARAMETER = 3
 class Sampling(NamedTuple):
     min_ess: int
     sampler: str
+    budget: int | None
 
 
 class Problem:
@@ -233,11 +234,12 @@ def _sample(
         ):
             peaks.append(peak if point is peak.point else climb(posterior, point, 2))
     if sampling.sampler == "gibbs":
-        drawn = gibbs(posterior, target, walls, Tuning(peaks, rng), sampling.min_ess, progress)
+        drawn = gibbs(posterior, target, walls, Tuning(peaks, rng), sampling.min_ess, progress, sampling.budget)
     else:
-        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, progress)
+        drawn = sample(target, peaks, sampling.min_ess, rng, posterior.layout.values, progress, sampling.budget)
     if not drawn.convergence.converged:
-        warnings.warn(f"The sampler has {drawn.convergence}. A simpler model may do.", StatewiseWarning, stacklevel=4)
+        advice = "Its parameters' intervals are rough. Fit the mixture with a larger max_evaluations, or a simpler one."
+        warnings.warn(f"The sampler has {drawn.convergence}. {advice}", StatewiseWarning, stacklevel=4)
     best = drawn.points.reshape(-1, posterior.size)[drawn.heights.argmax()]
     rival = climb(posterior, mode._replace(point=best), 10)
     if rival.height > mode.height:

@@ -93,6 +93,7 @@ class HME:
         *,
         rng: Seed = None,
         min_ess: int = 400,
+        max_evaluations: int | None = None,
         warmup: Length | None = None,
         start: HMEFit | None = None,
         sample: bool = True,
@@ -101,19 +102,21 @@ class HME:
     ) -> HMEFit:
         """Fit to a table of `rain`, `pet`, `flow` and perhaps `temp`, in mm per step, or to a list of them.
 
-        Sampling goes on until R-hat is at most 1.01 and every bulk ESS at least `min_ess`, or warns that it gave up.
-        `sample=False` stops at the posterior mode. `start`, an earlier fit of this model, takes the place of the
-        global search. `sampler="gibbs"` is the paper's scheme.
+        Sampling goes on until R-hat is at most 1.01 and every bulk ESS at least `min_ess`, or warns that it gave up
+        after about `max_evaluations` of the likelihood. `sample=False` stops at the posterior mode. `start`, an earlier
+        fit of this model, takes the place of the global search. `sampler="gibbs"` is the paper's scheme.
         """
         _choose("sampler", sampler, ("lanes", "gibbs"))
         if not (isinstance(min_ess, Real) and 1 <= min_ess <= 1_000_000):
             raise StatewiseError(f"min_ess must be a number from 1 to 1,000,000, not {min_ess!r}.")
+        if max_evaluations is not None and not (isinstance(max_evaluations, Real) and 1 <= max_evaluations <= 10**9):
+            raise StatewiseError(f"max_evaluations must be a number from 1 to a billion, not {max_evaluations!r}.")
         if start is not None and not isinstance(start, HMEFit):
             raise StatewiseError("start must be an earlier fit of an HME.")
         generator = np.random.default_rng(seed_of(rng))
         records, snowy = self.training(data, warmup), self._snowy(data)
         with serial_blas():
-            sampling = Sampling(int(min_ess), sampler) if sample else None
+            sampling = Sampling(int(min_ess), sampler, max_evaluations and int(max_evaluations)) if sample else None
             return Problem(self._adapted(records, start), records, snowy).solve(generator, start, sampling, progress)
 
     def training(self, data: Data, warmup: Length | None = None) -> Training:

@@ -80,12 +80,16 @@ def sample(
     rng: np.random.Generator,
     values: Callable[[Array], Array] = np.asarray,
     progress: Progress | None = None,
+    budget: int | None = None,
 ) -> Sample:
-    """Sample a target from its known modes, highest first. Convergence is judged on `values` of the points."""
+    """Sample a target from its known modes, highest first, and give up after about `budget` evaluations.
+
+    Convergence is judged on `values` of the points.
+    """
     tuning = Tuning(peaks, rng)
     population = tuning.warm_up(target)
     starts, seen = rng.permutation(population[:, -1])[:CHAINS], [population.reshape(-1, population.shape[2])]
-    budget, wanted = _budget(min_ess), max(1.05 * min_ess, _ESS_FOR_R_HAT)
+    budget, wanted = budget or 400_000 + 200 * min_ess, max(1.05 * min_ess, _ESS_FOR_R_HAT)
     steps, thin = 2 * _CYCLE, 2
     stages: list[Walk] = []
     while True:
@@ -111,11 +115,6 @@ def sample(
             stages, thin = [Walk(*(part[:, 1::2] for part in stage)) for stage in stages], 2 * thin
         longest = min(tuning.evaluations / CHAINS / 4, _LONGEST_WALK, left)
         steps = _CYCLE * int(np.ceil(np.clip((shortfall - 1) * taken, 2 * _CYCLE, longest) / _CYCLE))
-
-
-def _budget(min_ess: int) -> int:
-    """The evaluations after which sampling gives up."""
-    return 400_000 + 200 * min_ess
 
 
 def _settled(stages: list[Walk]) -> tuple[list[Walk], float]:

@@ -56,9 +56,12 @@ class Average(Fit):
 
     def predict(self, memory: Memory, rows: Rows, draws: Draws) -> tuple[Prediction, Memory]:
         parts, memory = self._each(memory, rows, draws)
+        return self._mixed(parts), memory
+
+    def _mixed(self, parts: list[Prediction]) -> Prediction:
         mean = np.sum([weight * part.mean for weight, part in zip(self.weights, parts, strict=True)], axis=0)
         outside = np.any([part.outside for part in parts], axis=0)
-        return Prediction(mean, np.hstack([part.members for part in parts]), outside), memory
+        return Prediction(mean, np.hstack([part.members for part in parts]), outside)
 
     def to_tree(self) -> Tree:
         tree = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -8,6 +8,9 @@ import numpy as np
 from statewise.compute import Array
 from statewise.evaluation.scores import nse
 
+_SHRINKAGE = 0.7
+_DOUBTED, _DROPPED = 3, 5  # squared error, in multiples of the least
+
 
 def stack(observed: Array, predicted: Array) -> Array:
     """The weights, none negative and summing to 1, that minimise the squared error."""
@@ -17,6 +20,15 @@ def stack(observed: Array, predicted: Array) -> Array:
     errors /= np.sqrt(np.sum(errors**2, axis=1).min()) or 1
     weights = nnls(np.vstack([errors.T, np.ones(len(errors))]), np.r_[np.zeros(errors.shape[1]), 1])[0]
     return weights / weights.sum()
+
+
+def shrunk(observed: Array, predicted: Array, prior: Array) -> Array:
+    """Stacking weights drawn towards `prior` ones. A member that is far worse than the best gets neither."""
+    errors = np.nanmean((predicted - observed) ** 2, axis=1) + 1e-300
+    prior = prior * np.interp(errors / errors.min(), [_DOUBTED, _DROPPED], [1, 0])
+    weights = _SHRINKAGE * prior / prior.sum()
+    weights[prior > 0] += (1 - _SHRINKAGE) * stack(observed, predicted[prior > 0])
+    return weights
 
 
 def contributions(names: list[str], observed: Array, predicted: Array, weights: Array) -> dict[str, dict[str, float]]:

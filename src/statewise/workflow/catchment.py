@@ -24,6 +24,8 @@ from statewise.workflow.stores import size_stores
 Guarded = TypeVar("Guarded", ESDPFit, Pool)
 
 _PRIOR_WEIGHTS = {"HME": 2, "ESDP": 1, "ESDP on stores": 2, "ESDP on rain": 2, "GR4J": 1}
+# The pool needs only the bulk of the posterior, so a sampler that is slow to converge may not hold up the job.
+_MOST_EVALUATIONS, _MOST_SAMPLED_STEPS = 200_000, 5 * 10**9
 _SHORT = 150  # usable steps, below which only a small ESDP model can be fitted
 
 
@@ -90,8 +92,11 @@ class Catchment(Plan):
         return Member(name, first, lambda frames, fit: self._again(frames, fit, settings), first)
 
     def _experts(self, name: str, model: HME, sampled: bool) -> Member:
+        budget = min(_MOST_EVALUATIONS, _MOST_SAMPLED_STEPS // sum(map(len, self.records.records)))
+        options: dict[str, Any] = {"rng": self.seed, "warmup": self.records.signature.warmup, "max_evaluations": budget}
+
         def fit(frames: Frames, start: Any = None, sample: bool = False) -> Fit:
-            return model.fit(frames, rng=self.seed, warmup=self.records.signature.warmup, start=start, sample=sample)
+            return model.fit(frames, start=start, sample=sample, **options)
 
         return Member(name, fit, fit, lambda frames, start: fit(frames, start, sampled))
 

@@ -126,7 +126,7 @@ def statsmodels_irw(values: np.ndarray, nvr: float, exact: bool = False) -> tupl
 
 def smoothing(length: int = 200_000) -> None:
     rng, rows = np.random.default_rng(0), []
-    whole = np.sin(np.arange(length) / 50) + rng.normal(size=length)
+    whole = np.cumsum(np.cumsum(rng.normal(0, 1e-3, length))) + rng.normal(size=length)
     for nvr, gaps in ((1e-1, 0), (1e-3, 0), (1e-5, 0), (1e-8, 0), (1e-3, 20), (1e-3, 2000)):
         values = whole.copy()
         values[rng.choice(np.arange(2, length), gaps, replace=False)] = np.nan

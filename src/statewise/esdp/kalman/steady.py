@@ -7,7 +7,7 @@ from statewise.esdp.kalman.path import chain
 from statewise.esdp.kalman.recursion import Walk
 
 _NEGLIGIBLE = 1e-14
-_PRECISE = 1e-6  # a smaller share of the sum of squares would be lost in rounding
+_PRECISE = 1e-14  # a smaller share of the sum of squares would be lost in rounding
 
 
 def walk_in_time(seen: Array, order: int) -> Walk:
@@ -17,25 +17,29 @@ def walk_in_time(seen: Array, order: int) -> Walk:
 
 def smooth_in_time(values: Array, seen: Array, nvr: float, order: int) -> tuple[Array, Array, float]:
     """Levels, their variances over the noise's, and the sum of squared innovations. Unseen values are zero."""
-    weights = _weights(nvr, order, len(values) // 40)
+    edges = np.r_[0, np.flatnonzero(~seen), len(values) - 1]
+    weights = _weights(nvr, order, min(len(values) // 40, int(np.diff(edges).max()) // 8))
     if weights is None:
         return _recursion(values, seen, nvr, order)
-    reach, edges = len(weights) // 2, np.r_[0, np.flatnonzero(~seen), len(values) - 1]
-    stretch = _near(edges, 2 * reach, len(values))
-    if 2 * len(stretch) > len(values):
+    reach = len(weights) // 2
+    spans = _near(edges, 2 * reach, len(values))
+    if 2 * sum(map(len, spans)) > len(values):
         return _recursion(values, seen, nvr, order)
-    mean = values.sum() / seen.sum()
-    centred = np.where(seen, values - mean, 0.0)
-    levels, variances = _averaged(centred, weights), np.full(len(values), weights[reach])
+    # Residuals come from second differences, so that they keep their digits however far the series wanders.
+    half = -np.cumsum(np.cumsum(weights[:reach]))
+    bends = np.diff(values, 2) * (seen[2:] & seen[1:-1] & seen[:-2])
+    residuals = _averaged(np.pad(bends, 1), np.r_[0, half, half[-2::-1], 0])
     # The stretches near edges are run end to end. Their false joins are out of reach of the steps that are kept.
-    kept = _near(edges, reach, len(values))
-    exact, places = _recursion(centred[stretch], seen[stretch], nvr, order), stretch.searchsorted(kept)
-    levels[kept], variances[kept] = exact[0][places], exact[1][places]
-    squares = float(centred @ (centred - levels))
+    stretch, kept = np.concatenate(spans), np.concatenate(_near(edges, reach, len(values)))
+    centres = np.repeat([values[span].sum() / seen[span].sum() for span in spans], list(map(len, spans)))
+    local, places = values[stretch] - centres, stretch.searchsorted(kept)
+    exact, variances = _recursion(local, seen[stretch], nvr, order), np.full(len(values), weights[reach])
+    residuals[kept], variances[kept] = (local - exact[0])[places], exact[1][places]
+    centred = np.where(seen, values - values.sum() / seen.sum(), 0.0)
+    squares = float(centred @ residuals)
     if squares < _PRECISE * (centred @ centred):
         return _recursion(values, seen, nvr, order)
-    levels += mean
-    return levels, variances, squares
+    return values - residuals, variances, squares
 
 
 def _recursion(values: Array, seen: Array, nvr: float, order: int) -> tuple[Array, Array, float]:
@@ -55,11 +59,11 @@ def _weights(nvr: float, order: int, longest: int) -> Array | None:
     return None
 
 
-def _near(edges: Array, reach: int, length: int) -> Array:
-    """The steps within `reach` of any of these sorted ones."""
+def _near(edges: Array, reach: int, length: int) -> list[Array]:
+    """The runs of steps within `reach` of any of these sorted ones."""
     breaks = np.flatnonzero(np.diff(edges) > 2 * reach)
     spans = zip(edges[np.r_[0, breaks + 1]], edges[np.r_[breaks, -1]], strict=True)
-    return np.concatenate([np.arange(max(first - reach, 0), min(last + reach + 1, length)) for first, last in spans])
+    return [np.arange(max(first - reach, 0), min(last + reach + 1, length)) for first, last in spans]
 
 
 def _averaged(values: Array, weights: Array) -> Array:

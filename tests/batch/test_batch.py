@@ -192,6 +192,12 @@ def test_a_catalog_gives_each_record_its_area(tmp_path, monkeypatch):
     assert seen == {"007": {"area": 86.4, "latitude": 40}, "8": {"latitude": 51}}
 
 
+@pytest.mark.parametrize("heading", ["area_km2", "Area (km²)"])
+def test_a_catalogs_area_may_carry_its_unit(tmp_path, heading):
+    (tmp_path / "list.csv").write_text(f"gauge,{heading},latitude\nupper,86.4,51\n", encoding="utf-8")
+    assert folders.read_catalog(tmp_path / "list.csv") == {"upper": {"area": 86.4, "latitude": 51}}
+
+
 def test_names_stay_text(reference, tmp_path):
     row = json.loads((reference / "r0" / folders.RECEIPT).read_text())["row"]
     write_overview({"=<b>#1": row | {"states": "<i>"}, "b": Result.failure("<script>x").row}, tmp_path)

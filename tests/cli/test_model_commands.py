@@ -138,3 +138,33 @@ def test_a_scenario_by_rule_equals_one_by_file(command, model, river):
     assert pd.read_csv("rule.csv", index_col=0).loc["mean", "lower"] > 0
     assert "outside the fitted states" in ran.out
     assert len(written("steps.csv")) == len(river)
+
+
+def test_a_renamed_file_with_a_shared_heading_is_chosen_by_an_option(command, river):
+    for role in ("rain", "pet", "flow"):
+        river[role].rename("Value").to_csv(f"{role}.csv")
+    roles = "--rain rain.csv:Value --pet pet.csv:Value --flow flow.csv:Value"
+    command(f"fit rain.csv pet.csv flow.csv {roles} --formula 'flow ~ flow[t-1] + rain + pet' --out model.nc")
+    command("simulate model.nc rain.csv pet.csv flow.csv --out s.csv")
+    np.testing.assert_allclose(written("s.csv")["mean"], sw.load("model.nc").simulate(sw.prepare(river))["mean"])
+    Path("rain.csv").rename("new.csv")
+    command("simulate model.nc pet.csv new.csv --rain new.csv:Value --out again.csv")
+    pd.testing.assert_frame_equal(written("again.csv"), written("s.csv"))
+
+
+def test_a_state_does_not_move_on_without_an_observation(command, model):
+    assert "no flow is observed" in command("forecast model.nc weather.csv --save-state state.nc", check=False).err
+    assert not Path("state.nc").exists()
+
+
+def test_a_column_changed_twice_is_refused(command, model):
+    ran = command("scenario model.nc weather.csv --change 'rain = 2 * rain' --change 'rain = rain + 1'", check=False)
+    assert "sets rain twice" in ran.err
+
+
+@pytest.mark.parametrize(("heading", "option"), [("Q (l/s)", ""), ("gauged", "--flow 'gauged [l/s]'")])
+def test_a_gauge_in_another_unit_is_told_that_thresholds_keep_the_models(command, model, river, heading, option):
+    (2000 * river["flow"][:-2]).rename(heading).to_csv("litres.csv")
+    ran = command(f"forecast model.nc weather.csv litres.csv {option} --threshold 3 --members 20")
+    assert "results and thresholds are in m3/s" in ran.err
+    assert "thresholds" not in command("validate model.nc weather.csv gauge.csv").err

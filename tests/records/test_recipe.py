@@ -84,3 +84,48 @@ def test_separate_records_survive_being_written(river, tmp_path):
     write_prepared(records, tmp_path / "both.csv")
     again = Recipe.from_dict(records[0].attrs["recipe"]).apply(tmp_path / "both.csv")
     assert [new.equals(old) for new, old in zip(again, records, strict=True)] == [True, True]
+
+
+@pytest.fixture
+def alike(river, file):
+    """A file for each role, all with the same heading."""
+    return [file(river[role].rename("Value").to_csv(), f"{role}.csv") for role in ("rain", "pet", "flow")]
+
+
+def test_files_with_the_same_heading_keep_their_roles(river, alike, file):
+    first = prepare(*alike, rain="rain.csv:Value", pet="pet.csv:2", flow=f"{alike[2]}:Value")
+    np.testing.assert_allclose(first, river[["rain", "pet", "flow"]])
+    recipe = Recipe.from_dict(json.loads(json.dumps(first.attrs["recipe"])))
+    assert recipe.apply(*alike[::-1]).equals(first)
+    assert recipe.apply(*alike[:2]).equals(first[["rain", "pet"]])
+    assert recipe.apply(*alike, observed=False).equals(first[["rain", "pet"]])
+    np.testing.assert_allclose(recipe.apply(file(river[["rain", "pet"]].to_csv())), first[["rain", "pet"]])
+    with pytest.raises(StatewiseError, match="no column holds rain"):
+        recipe.apply(alike[2])
+    with pytest.raises(StatewiseError, match="nothing says what Value holds"):
+        recipe.apply(file(alike[0].read_text(), "new.csv"), alike[1])
+
+
+def test_files_with_the_same_name_are_told_apart_by_their_folders(river, file, tmp_path):
+    paths = []
+    for role in ("rain", "flow"):
+        (tmp_path / role).mkdir()
+        paths.append(file(river[role].to_csv(header=False), f"{role}/410730.csv"))
+    first = prepare(*paths, rain="rain/410730.csv:2", flow="flow/410730.csv:2")
+    recipe = Recipe.from_dict(first.attrs["recipe"])
+    np.testing.assert_allclose(recipe.apply(*paths), river[["rain", "flow"]])
+    assert recipe.apply(paths[0]).equals(first[["rain"]])
+
+
+def test_the_rain_that_was_not_chosen_stays_out(river, file):
+    files = file(river[["rain"]].to_csv(), "radar.csv"), file((river[["rain", "flow"]] / 2).to_csv(), "gauge.csv")
+    first = prepare(*files, rain="radar.csv:rain")
+    recipe = Recipe.from_dict(first.attrs["recipe"])
+    assert recipe.apply(*files).equals(first)
+    assert recipe.apply(*files, observed=False).equals(first.drop(columns="flow"))
+
+
+def test_a_position_is_not_carried_to_a_file_with_headings(river, file):
+    first = prepare(file(river[["rain", "pet", "flow"]].to_csv(header=False)), rain=2, pet=3, flow=4)
+    later = file(river[["pet", "rain"]].set_axis(["ETpot", "Precipitation"], axis=1).to_csv(), "later.csv")
+    assert Recipe.from_dict(first.attrs["recipe"]).apply(later).equals(first[["rain", "pet"]])

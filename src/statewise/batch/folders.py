@@ -75,6 +75,7 @@ def read_catalog(path: Path) -> dict[str, dict[str, float]]:
     try:
         table = pd.read_csv(path, dtype=str, sep=None, engine="python", encoding="utf-8-sig", encoding_errors="replace")
         table = table.set_index(table.columns[0]).rename(columns=lambda name: name.strip().lower())
+        table.columns = table.columns.str.replace(r"^area[\W_]*km\^?[2²]\W*$", "area", regex=True)
         facts = table.filter(["area", "latitude"]).astype(float)
     except (OSError, ValueError, csv.Error) as error:
         raise StatewiseError(f"Cannot read the catalog {path}: {error}.") from error

@@ -113,6 +113,10 @@ def forecast(args: Namespace) -> None:
     if args.save_state and recent is not None and not (future or args.out or args.traces or args.threshold):
         # Rows after the last observation may be expected forcing, which the state must not take for fact.
         last = recent[model.signature.output].last_valid_index() if model.signature.output in recent else None
+        if last is None:
+            raise StatewiseError(
+                f"{' and '.join(args.files)}: no {model.signature.output} is observed, so the state cannot move on."
+            )
         state = operation.take_in(model.fit, recent.loc[:last], state=state, members=args.members, rng=args.seed)
         state.save(args.save_state)
         return say(f"Wrote the state at {state.stamp or f'step {state.position:,}'} to {args.save_state}.")
@@ -140,6 +144,9 @@ def _hindcast(args: Namespace) -> None:
 def scenario(args: Namespace) -> None:
     from statewise.workflow import scenarios
 
+    names = [name for name, _ in args.change or ()]
+    if twice := [name for name in names if names.count(name) > 1]:
+        args.parser.error(f"--change sets {twice[0]} twice. Put both changes in one expression")
     writing.check(args, args.out, args.table)
     model = _Model(args)
     baseline = model.read_one(args.files, observed=False)

@@ -1,6 +1,7 @@
 """From the files and reading options on a command line to records, and the commands that do no more than that."""
 
 import runpy
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +13,10 @@ from statewise import records
 from statewise.cli import writing
 from statewise.cli.options import FILES, READING, ROLES, TABLES, given
 from statewise.cli.terminal import say
-from statewise.exceptions import StatewiseError
+from statewise.exceptions import StatewiseError, StatewiseWarning
 from statewise.records import Recipe
-from statewise.records.assigning import by_choice
+from statewise.records.assigning import by_choice, by_recipe
+from statewise.records.axis import source_of
 from statewise.records.preparing import loaded
 from statewise.records.resampling import parse_step
 from statewise.records.roles import Source
@@ -64,7 +66,14 @@ def read_for(signature: "Signature", args: Namespace, files: Sequence[str], *, o
     assigned = by_choice(tables, choices, ())
     for _, sources in assigned:
         roles |= {role: _with_unit(role, new, recipe.roles.get(role, new)) for role, new in sources.items()}
-    return _listed(replace(recipe, roles=roles).apply(*(table for table, _ in assigned), observed=observed))
+    tables, overruled = [table for table, _ in assigned], replace(recipe, roles=roles)
+    prepared = _listed(overruled.apply(*tables, observed=observed))
+    for table, sources in by_recipe(tables, overruled, observed) if "flow" in recipe.roles else ():
+        unit = replace(recipe, roles=sources).flow_unit
+        if "flow" in sources and sources["flow"].unit and unit != recipe.flow_unit:
+            message = f"{source_of(table)} gives flow in {unit}, but results and thresholds are in {recipe.flow_unit}."
+            warnings.warn(message, StatewiseWarning, stacklevel=1)
+    return prepared
 
 
 def _overruled(recipe: Recipe, args: Namespace) -> Recipe:

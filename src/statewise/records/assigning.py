@@ -1,5 +1,6 @@
 """Giving each table its roles, from the user's choices, from a recipe, or from its own headings."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -43,8 +44,16 @@ def by_choice(tables: list[pd.DataFrame], choices: dict[str, str | int], wanted:
             taken = [name for s in sources.values() for name in (roles.columns_for(table, s.expression) or {}).values()]
             if expression := roles.detect(table.drop(columns=taken), role):
                 sources[role] = _with_unit(table, role, Source(expression), roles.columns_for(table, expression) or {})
+    for table, sources in zip(tables, found, strict=True):
+        for role, source in sources.items():
+            if any(role not in has and _holds(other, source) for other, has in zip(tables, found, strict=True)):
+                sources[role] = replace(source, file=table.attrs.get("file", source_of(table)))
     tables = [table.rename(columns={role: f"{role} (as read)" for role in declined}) for table in tables]
     return [(table, {r: s[r] for r in ROLES if r in s}) for table, s in zip(tables, found, strict=True)]
+
+
+def _holds(table: pd.DataFrame, source: Source) -> bool:
+    return all(name in table for name in columns_in(source.expression))
 
 
 def _with_unit(table: pd.DataFrame, role: str, source: Source, names: dict[str, str]) -> Source:
@@ -64,8 +73,10 @@ def by_recipe(tables: list[pd.DataFrame], recipe: Recipe, observed: bool) -> Ass
         tables = _gathered(tables, columns_in(source.expression), range(len(tables)))
     found: list[dict[str, Source]] = [{} for _ in tables]
     for role, source in wanted.items():
-        exact = [all(name in table for name in columns_in(source.expression)) for table in tables]
-        for table, sources, matches in zip(tables, found, exact, strict=True):
+        scope = _scope(tables, role, recipe)
+        exact = [_holds(tables[at], source) for at in scope]
+        for at, matches in zip(scope, exact, strict=True):
+            table, sources = tables[at], found[at]
             if roles.is_prepared(table) or (not matches and any(exact)):
                 expression = role if role in table else None
             else:
@@ -87,15 +98,39 @@ def by_recipe(tables: list[pd.DataFrame], recipe: Recipe, observed: bool) -> Ass
     return [(table, sources) for table, sources in assigned if sources or not gauge or not _is_gauge(table, recipe)]
 
 
+def _scope(tables: list[pd.DataFrame], role: str, recipe: Recipe) -> list[int]:
+    """The tables that may hold a role. Where files share a heading such as "Value", their names tell them apart."""
+    source = recipe.roles[role]
+    owners = [
+        {name for name, old in recipe.roles.items() if old.file and roles.is_from(table, old.file)} for table in tables
+    ]
+    if named := [at for at, owner in enumerate(owners) if role in owner]:
+        return named
+    scope = [
+        at
+        for at, owner in enumerate(owners)
+        if not any(recipe.roles[other].expression == source.expression for other in owner)
+    ]
+    for table in (tables[at] for at in scope if source.file and _holds(tables[at], source)):
+        if not (roles.is_prepared(table) or {*columns_in(source.expression)} <= {*roles.candidates(table, role)}):
+            raise StatewiseError(
+                f"{source_of(table)}: nothing says what {source.expression} holds. The model took {role} from that "
+                f"column of {source.file}, and other files had one too. Keep the files' names, put the role and unit "
+                f"in the heading, or choose with --{role} FILE:COLUMN."
+            )
+    return scope
+
+
 def _elsewhere(table: pd.DataFrame, role: str, source: Source) -> str | None:
-    if roles.columns_for(table, source.expression) and role not in table:
+    # A position in a file without headings says nothing of another file.
+    is_position = re.search(r"\bcolumn\d+\b", source.expression)
+    if not is_position and roles.columns_for(table, source.expression) and role not in table:
         return source.expression
     return roles.detect(table, role)
 
 
 def _is_gauge(table: pd.DataFrame, recipe: Recipe) -> bool:
-    names = columns_in(recipe.roles["flow"].expression)
-    return all(name in table for name in names) or bool(roles.candidates(table, "flow")) or table.shape[1] == 0
+    return _holds(table, recipe.roles["flow"]) or bool(roles.candidates(table, "flow")) or table.shape[1] == 0
 
 
 def _replayed(table: pd.DataFrame, role: str, old: Source, expression: str, names: list[str], recipe: Recipe) -> Source:
@@ -110,8 +145,8 @@ def _replayed(table: pd.DataFrame, role: str, old: Source, expression: str, name
     if stated or (unit and (unit.zero or unit.kind == "volume" or millimetres(unit, recipe.step, None) != 1)):
         raise StatewiseError(
             f"{source_of(table)}: {role} is in {expression} ({stated or 'no unit'}), whereas the model took it from "
-            f"{old.expression} ({old.unit or 'mm'}). Give one column, with its unit in the heading, "
-            f"as in '{role} ({old.unit or 'mm'})'."
+            f"{old.expression} ({old.unit or 'mm'}). Give one column, with the unit that it is in: "
+            f"as a heading '{role} (UNIT)', or with --{role} 'COLUMN [UNIT]'."
         )
     return Source(expression)
 

@@ -1,11 +1,13 @@
 """From raw tables to clean records: joined on time, on a regular axis, in mm per step."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from numbers import Real
 from os import PathLike as OsPath
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -146,11 +148,14 @@ def loaded(tables: Iterable[Any], recipe: Recipe) -> list[pd.DataFrame]:
     items = [item for entry in tables for item in (entry if isinstance(entry, list | tuple) else [entry])]
     if not items:
         raise StatewiseError("There is nothing to prepare. Give at least one file or table.")
-    raw = []
+    raw, paths = [], {Path(item) for item in items if isinstance(item, str | OsPath)}
+    names = Counter(path.name for path in paths)
     for number, item in enumerate(items, 1):
         if isinstance(item, str | OsPath):
             options = {key: getattr(recipe, key) for key in ("dayfirst", "decimal", "sheet")}
-            table = read(item, **options)
+            table, path = read(item, **options), Path(item)
+            name = path.as_posix() if names[path.name] > 1 else path.name
+            table.attrs |= {"source": name, "file": name, "path": str(path)}
         elif isinstance(item, pd.DataFrame | pd.Series):
             table = pd.DataFrame(item).rename(columns=str)
             table.attrs = {"source": f"Table {number}" if len(items) > 1 else "The table"} | item.attrs

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -25,6 +26,14 @@ class Source:
     expression: str
     unit: str | None = None
     stated: str | None = None
+    file: str | None = None
+    """The file that it came from, if another had columns of the same names."""
+
+
+def is_from(table: pd.DataFrame, file: str) -> bool:
+    """Whether `file` is the table's path, or the end of it."""
+    parts = PurePath(file).parts
+    return bool(parts) and PurePath(table.attrs.get("path", source_of(table))).parts[-len(parts) :] == parts
 
 
 def candidates(table: pd.DataFrame, role: str) -> list[str]:
@@ -116,9 +125,10 @@ def interpret(choice: str | int, tables: list[pd.DataFrame]) -> tuple[Source, li
     The expression is empty if only a unit or a file is given.
     """
     text, scope, unit = str(choice).strip(), list(range(len(tables))), None
-    for source in map(source_of, tables):
-        if text == source or text.startswith(f"{source}:"):
-            text, scope = text[len(source) + 1 :].strip(), [at for at in scope if source_of(tables[at]) == source]
+    for colon in re.finditer(r":|$", text):
+        if named := [at for at in scope if is_from(tables[at], text[: colon.start()])]:
+            text, scope = text[colon.end() :].strip(), named
+            break
 
     def is_column(name: str) -> bool:
         return any(column_for(tables[at], name) for at in scope)

@@ -106,6 +106,15 @@ def test_a_model_file_and_a_users_step_function_are_experts(command, model):
     assert pd.read_csv("s.csv")["mean"].mean() == pytest.approx(pd.read_csv("gauge.csv").iloc[:, 1].mean(), rel=0.2)
 
 
+def test_compare_gives_crps_in_the_gauges_unit(command, river):
+    river.to_csv("depths.csv")
+    options = "--experts gr4j --predictors 'season()' --gates linear --mode-only"
+    assert "CRPS is in m3/s" in command(f"compare {RIVER} {options} --out volumes.csv").out
+    command(f"compare depths.csv {options} --out t.csv")
+    volumes, depths = (pd.read_csv(name, index_col=0).loc["gr4j", "crps"] for name in ("volumes.csv", "t.csv"))
+    assert volumes == pytest.approx(2 * depths, rel=0.01)
+
+
 def test_compare_ranks_by_bic(command, river):
     command(f"compare {RIVER} --predictors base_storage --gates linear --mode-only --out t.csv --best best.nc")
     table = pd.read_csv("t.csv")

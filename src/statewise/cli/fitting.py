@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from statewise.cli.reading import own_experts, read
 from statewise.cli.terminal import progress, say
 from statewise.exceptions import StatewiseError
 from statewise.records import atomic
+from statewise.workflow.operation import original_unit
 
 _SEARCH = ("states", "max_states", "varying_delay", "time_varying", "exhaustive", "warmup")
 _ORDERS = ("output_lags", "input_lags", "delays", "state_delays")
@@ -109,6 +111,10 @@ def compare(args: Namespace) -> None:
     records = read(args)
     with progress("Comparing") as report:
         comparison = sw.compare(records, rng=args.seed, progress=report, **options)
+    if comparison.held_out:
+        scale, unit = original_unit(comparison.best)
+        table = comparison.table.assign(crps=scale * comparison.table["crps"])
+        comparison = replace(comparison, table=table, notes=(*comparison.notes, f"CRPS is in {unit}."))
     if args.out:
         writing.write_table(comparison.table, args.out, "model")
     if args.best:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,8 @@ from statewise import storage
 from statewise.esdp.fit import ESDPFit
 from statewise.esdp.ranking import Identification
 from statewise.evaluation import Data, Fit, Seed, Summary, seed_of
+from statewise.evaluation.restart import RunState
+from statewise.exceptions import StatewiseError
 from statewise.storage import Tree
 
 
@@ -61,6 +64,18 @@ class Coupled(Mapping[str, ESDPFit]):
     def forecast(self, data: Data, **options: Any) -> Any:
         return self._together(lambda fit: fit.forecast(data, **options))
 
+    def start(self, *, rng: Seed = None, **options: Any) -> RunState:
+        """The state of the whole system before a record begins."""
+        seed = seed_of(rng)
+        states = [fit.start(rng=seed, **options) for fit in self.fits]
+        return replace(states[0], model=self._fingerprint, memory={"outputs": [state.memory for state in states]})
+
+    def advance(self, state: RunState, forcing: pd.DataFrame) -> tuple[pd.DataFrame, RunState]:
+        return self._carry_on(ESDPFit.advance, state, forcing)
+
+    def update(self, state: RunState, data: pd.DataFrame) -> tuple[pd.DataFrame, RunState]:
+        return self._carry_on(ESDPFit.update, state, data)
+
     def parameters(self, data: Data) -> Any:
         return self._together(lambda fit: fit.parameters(data))
 
@@ -92,6 +107,19 @@ class Coupled(Mapping[str, ESDPFit]):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return storage.fingerprint({"fits": [fit._fingerprint for fit in self.fits]})
+
+    def _carry_on(self, run: Callable[..., Any], state: RunState, frame: pd.DataFrame) -> tuple[pd.DataFrame, RunState]:
+        if not isinstance(state, RunState) or state.model != self._fingerprint:
+            raise StatewiseError("That state does not belong to this fit. Make one with its start().")
+        own = zip(self.fits, state.memory["outputs"], strict=True)
+        runs = [run(fit, replace(state, model=fit._fingerprint, memory=memory), frame) for fit, memory in own]
+        results, states = zip(*runs, strict=True)
+        state = replace(states[0], model=state.model, memory={"outputs": [one.memory for one in states]})
+        return pd.concat(results, axis=1, keys=list(self)), state
 
     def _together(self, job: Callable[[ESDPFit], Any]) -> Any:
         results = [job(fit) for fit in self.fits]

@@ -17,6 +17,7 @@ from statewise.esdp.maps import ParameterMap
 from statewise.esdp.simulation import Simulator
 from statewise.evaluation import Data, Draws, Fit, Memory, Prediction, Rows, Signature, Summary, frames_of
 from statewise.evaluation.guard import Guard
+from statewise.evaluation.rows import on_index
 from statewise.evaluation.scores import kge, nse
 from statewise.states import Program
 from statewise.storage import Tree
@@ -148,7 +149,7 @@ class ESDPFit(Fit):
             series = {**rows.columns, **dict(zip(self.outputs, outputs.T, strict=True))}
             values = program.evaluate(series, rows.index)[0]
             table = pd.DataFrame(columns(dict(zip(map(str, states), values, strict=True)), len(rows)), rows.index)
-            tables.append(table.reindex(frame.index) if frame.index.isin(rows.index).all() else table)
+            tables.append(on_index(table, frame.index))
         return tables[0] if isinstance(data, pd.DataFrame) else tables
 
 

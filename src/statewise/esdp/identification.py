@@ -12,8 +12,9 @@ from statewise.esdp.ranking import Identification
 from statewise.esdp.selection import Selection
 from statewise.esdp.space import TIME, Orders, Space, values_of
 from statewise.evaluation import Data, Length, Seed, frames_of
+from statewise.evaluation.rows import check_flags, check_progress
 from statewise.exceptions import StatewiseError
-from statewise.states import Expression, column, definitions, parse, refuse_leak
+from statewise.states import Expression, column, definitions, parse, refuse_leak, refuse_shadow
 
 
 def identify(
@@ -65,9 +66,13 @@ def identify(
     The other options are those of `ESDP`. Nothing here is random.
     """
     check_method(method, kalman)
+    check_flags(varying_delay=varying_delay, time_varying=time_varying, exhaustive=exhaustive or False)
+    check_progress(progress)
     outputs, named, columns = _texts(output, "output"), definitions(where), set(frames_of(data)[0].columns)
     if not outputs:
         raise StatewiseError("output must name a column.")
+    for name in outputs:
+        refuse_shadow(named, name)
     forcing = expressions(_texts(inputs, "inputs"), named, columns)
     offered = expressions(_texts(states, "states"), named, columns)
     offered += [TIME] * (time_varying and TIME not in offered)
@@ -80,6 +85,8 @@ def identify(
         raise StatewiseError("Several outputs are fitted to their one-step errors, by the spline method.")
     if varying_delay and method != "spline":
         raise StatewiseError("varying_delay needs the spline method.")
+    if exhaustive is False and method != "spline":
+        raise StatewiseError("The Kalman method scores every candidate. exhaustive=False needs the spline method.")
     settings = settings_of(noise, refine if len(outputs) == 1 else False, transform, reach)
     searches = {}
     for name in outputs:

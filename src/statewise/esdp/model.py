@@ -13,7 +13,7 @@ from statewise.esdp.refinement import refine
 from statewise.esdp.routes import store_sample
 from statewise.evaluation import Data, Length, Seed, frames_of
 from statewise.exceptions import StatewiseError
-from statewise.states import definitions
+from statewise.states import definitions, refuse_shadow
 
 Noise: TypeAlias = Literal["ar", "arma", "white"] | tuple[int, int]
 
@@ -61,6 +61,7 @@ class ESDP:
     def __post_init__(self) -> None:
         check_method(self.method, self.kalman)
         object.__setattr__(self, "parsed", parse_formula(self.formula, definitions(self.where)))
+        refuse_shadow(self.where or (), self.parsed.output)
         object.__setattr__(self, "settings", settings_of(self.noise, self.refine, self.transform, self.reach))
 
     def fit(self, data: Data, *, warmup: Length | None = None, rng: Seed = None) -> ESDPFit:

@@ -14,11 +14,23 @@ from statewise import storage
 from statewise.compute import Array
 from statewise.evaluation.draws import Draws, Seed, seed_of
 from statewise.evaluation.restart import RunState
-from statewise.evaluation.rows import Data, Length, Rows, Signature, frames_of, require_observations, rows_of, steps_in
-from statewise.evaluation.scores import band, scorecard
+from statewise.evaluation.rows import (
+    Data,
+    Length,
+    Rows,
+    Signature,
+    check_flags,
+    frames_of,
+    on_index,
+    require_observations,
+    rows_of,
+    steps_in,
+)
+from statewise.evaluation.scores import band, check_level, scorecard
 from statewise.evaluation.summary import Summary
 from statewise.exceptions import StatewiseError
 from statewise.records import Recipe, regular
+from statewise.records.axis import DAY, MONTH
 from statewise.storage import Tree
 
 Memory: TypeAlias = dict[str, Any]
@@ -89,6 +101,7 @@ class Fit(ABC):
         self, data: Data, *, members: int = 200, rng: Seed = None, noise: bool = True, initial: int = 0
     ) -> Any:
         """Possible traces of the output, as step by member, with errors that persist as the real ones did."""
+        _check_members(members)
         generator = None if isinstance(data, pd.DataFrame) else np.random.default_rng(seed_of(rng))
 
         def run(frame: pd.DataFrame) -> pd.DataFrame:
@@ -108,12 +121,13 @@ class Fit(ABC):
         self, *, members: int | None = None, rng: Seed = None, level: float = 0.9, noise: bool = True
     ) -> RunState:
         """The state before a record begins. It advances as `simulate` does or, given `members`, as `ensemble` does."""
+        check_level(level)
+        check_flags(noise=noise)
         if members is None:
             draws = Draws(BAND_MEMBERS, noise=noise, marginal=True)
-        elif isinstance(members, int | np.integer) and 1 <= members <= 100_000:
-            draws = Draws(int(members), seed_of(rng), noise)
         else:
-            raise StatewiseError(f"members must be a whole number from 1 to 100,000, not {members!r}.")
+            _check_members(members)
+            draws = Draws(int(members), seed_of(rng), noise)
         return RunState(self._fingerprint, draws, level, self.begin(draws))
 
     def advance(self, state: RunState, forcing: pd.DataFrame) -> tuple[pd.DataFrame, RunState]:
@@ -208,14 +222,11 @@ class Fit(ABC):
         """Advance over a table. With no horizon, outputs beyond the first `initial` are never looked at."""
         if not isinstance(state, RunState) or state.model != self._fingerprint:
             raise StatewiseError("That state does not belong to this fit. Make one with its start().")
+        if not isinstance(frame, pd.DataFrame):
+            raise StatewiseError("A state advances over one record, so give it one pandas DataFrame.")
         initial = steps_in(initial, self.signature.step, "initial")
         table, factor = self.table(frame, self.outputs if horizon or initial else ())
-        asked = (
-            frame.index
-            if frame.index.dtype == table.index.dtype and frame.index.isin(table.index).all()
-            else table.index
-        )
-        table = self._following(state, table)
+        first, table = table.index[0], self._following(state, table)
         if not state.draws.marginal and len(table) * state.draws.members > MAX_CELLS:
             raise StatewiseError(f"An ensemble may hold at most {MAX_CELLS:,} values. Ask for fewer members.")
         results = []
@@ -232,20 +243,50 @@ class Fit(ABC):
             state = replace(state, memory=memory, position=state.position + len(rows), unsettled=unsettled)
         if isinstance(table.index, pd.DatetimeIndex):
             state = replace(state, stamp=table.index[-1].isoformat())
+        else:
+            state = replace(state, row=int(table.index[-1]))
         result = pd.concat(results) if len(results) > 1 else results[0]
-        return (result.set_axis(asked) if result.index.equals(asked) else result.reindex(asked)), state
+        return on_index(result.iloc[result.index.searchsorted(first) :], frame.index), state
 
     def _following(self, state: RunState, table: pd.DataFrame) -> pd.DataFrame:
         """The table, with empty rows for any steps between the state's last and its first."""
-        if state.stamp is None or not isinstance(table.index, pd.DatetimeIndex):
+        if not isinstance(table.index, pd.DatetimeIndex):
+            if state.row is None or table.index[0] in (0, 1):  # rows that are numbered afresh follow straight on
+                return table
+            if table.index[0] <= state.row:
+                raise StatewiseError(
+                    f"The state has already reached row {state.row}, and the new rows begin at {table.index[0]}. "
+                    "If they do follow it, number them afresh with reset_index(drop=True)."
+                )
+            return regular(table.reindex(table.index.insert(0, state.row))).iloc[1:]
+        if state.stamp is None:
             return table
         last = pd.Timestamp(state.stamp)
         if (last.tz is None) != (table.index.tz is None):
             raise StatewiseError("Either both the state and the new rows have a time zone, or neither does.")
         if table.index[0] <= last:
             raise StatewiseError(f"The state has already reached {last}, and the new rows begin at {table.index[0]}.")
-        index = table.index.insert(0, last if last.tz is None else last.tz_convert(table.index.tz))
-        return regular(table.reindex(index), step=self.signature.step).iloc[1:]
+        last, step = last if last.tz is None else last.tz_convert(table.index.tz), self.signature.step
+        index = table.index.insert(0, last)
+        if len(table) == 1 and step is not None and index[1] - last > 1.5 * step:
+            index = index.insert(0, _before(last, step))  # or the gap before a lone row would pass for its step
+        return regular(table.reindex(index), step=step).iloc[len(index) - len(table) :]
+
+
+def _before(stamp: pd.Timestamp, step: pd.Timedelta) -> pd.Timestamp:
+    """The stamp one step earlier. Days and months go by the calendar."""
+    if not step % MONTH:
+        return stamp - (
+            pd.offsets.MonthEnd(step // MONTH) if stamp.is_month_end else pd.DateOffset(months=step // MONTH)
+        )
+    if step % DAY:
+        return stamp - step
+    return (stamp.tz_localize(None) - step).tz_localize(stamp.tz, ambiguous=True, nonexistent="shift_forward")
+
+
+def _check_members(members: Any) -> None:
+    if not (isinstance(members, int | np.integer) and 1 <= members <= 100_000):
+        raise StatewiseError(f"members must be a whole number from 1 to 100,000, not {members!r}.")
 
 
 def _labelled(prediction: Prediction, rows: Rows, state: RunState, factor: float) -> pd.DataFrame:

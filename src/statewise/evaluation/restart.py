@@ -24,6 +24,8 @@ class RunState:
     """Steps still to be marked after a gap in the forcing."""
     stamp: str | None = None
     """The time of the last step, for a record with dates."""
+    row: int | None = None
+    """The number of the last step, for a record without them."""
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the state to a netCDF file, which `statewise.load_state` reads."""

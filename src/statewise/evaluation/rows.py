@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -110,8 +111,31 @@ def frames_of(data: Data) -> list[pd.DataFrame]:
     return frames
 
 
+def check_flags(**flags: Any) -> None:
+    """Refuse anything but True and False, since text such as "no" would count as true."""
+    for name, flag in flags.items():
+        if not (isinstance(flag, int | np.bool_) and flag in (0, 1)):
+            raise StatewiseError(f"{name} must be True or False, not {flag!r}.")
+
+
+def check_progress(progress: Any) -> None:
+    """Refuse a `progress` that cannot be called."""
+    if progress and not callable(progress):
+        raise StatewiseError(f"progress must be a function that takes a line of text, such as print, not {progress!r}.")
+
+
+def on_index(result: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """A result on the index that the user gave, unless their table had to be put on another clock."""
+    comparable = index.dtype == result.index.dtype or {index.dtype.kind, result.index.dtype.kind} <= {"i", "u"}
+    if not (comparable and index.isin(result.index).all()):
+        return result
+    return result.set_axis(index) if result.index.equals(index) else result.reindex(index)
+
+
 def steps_in(length: Length, step: pd.Timedelta | None, what: str) -> int:
     """A number of steps or a duration, as steps."""
+    if isinstance(length, timedelta | np.timedelta64):  # NumPy's duration would pass for an integer
+        length = pd.Timedelta(length)
     if isinstance(length, int | np.integer) or (isinstance(length, str) and re.fullmatch(r"-?\d+", length)):
         steps = int(length)
     elif step is None or not isinstance(length, str | pd.Timedelta):
@@ -156,7 +180,14 @@ def training(
     fill = {name: _typical(frames, name) for name in inputs}
     signature = Signature(output, tuple(inputs), steps[0], 0, longest_lag, fill, frames[0].attrs.get("recipe"))
     if warmup is None:
-        warmup = min(round(365 / signature.days) if settling is None else settling, min(map(len, frames)) // 5)
+        wanted = min(round(365 / signature.days) if settling is None else settling, max(map(len, frames)) // 5)
+        warmup = min(wanted, (shortest := min(map(len, frames))) // 5)
+        if wanted > 4 * max(warmup, 5):
+            message = (
+                f"A record of {shortest:,} steps cuts the warm-up of every record from {wanted:,} steps to {warmup:,}, "
+                "which can bias the fit. Leave that record out, or give warmup=."
+            )
+            warnings.warn(message, StatewiseWarning, stacklevel=3)
     signature = replace(signature, warmup=steps_in(warmup, signature.step, "warmup"))
     records = tuple(rows_of(frame, signature, [output, *other_outputs])[0] for frame in frames)
     require_observations(records, output, signature.warmup)

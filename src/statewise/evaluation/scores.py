@@ -58,10 +58,15 @@ def coverage(observed: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> float:
     return float(np.mean((low <= truth) & (truth <= high)))
 
 
+def check_level(level: float) -> None:
+    """Refuse what cannot be the level of a band."""
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise StatewiseError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+
+
 def band(members: Array, level: float = 0.9) -> tuple[Array, Array]:
     """The limits of the central `level` of members laid out as step by member."""
-    if not 0 < level < 1:
-        raise StatewiseError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    check_level(level)
     ordered = np.sort(members, axis=1)  # NumPy sorts in SIMD, which is quicker than np.quantile's selection
     place = (1 - level) / 2 * (ordered.shape[1] - 1)
     low, high, share = int(place), int(np.ceil(place)), place % 1

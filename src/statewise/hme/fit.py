@@ -12,6 +12,7 @@ import pandas as pd
 from statewise import storage
 from statewise.compute import Array
 from statewise.evaluation import Data, Draws, Fit, Memory, Prediction, Rows, Signature, Summary, frames_of
+from statewise.evaluation.rows import on_index
 from statewise.exceptions import StatewiseError
 from statewise.hme.design import Design, leaves
 from statewise.hme.drivers import Drivers
@@ -263,6 +264,5 @@ class HMEFit(Fit):
         results = []
         for frame in frames_of(data):
             result = pd.concat([table(*piece) for piece in self.pieces(self.rows(frame, observed=observed))])
-            own = frame.index.dtype == result.index.dtype and frame.index.isin(result.index).all()
-            results.append(result.reindex(frame.index) if own else result)
+            results.append(on_index(result, frame.index))
         return results[0] if isinstance(data, pd.DataFrame) else results

@@ -1,5 +1,6 @@
 """The specification of a mixture of experts."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
@@ -9,7 +10,8 @@ import numpy as np
 
 from statewise.compute import Progress, serial_blas
 from statewise.evaluation import Data, Fit, Length, Seed, Training, frames_of, seed_of, step_in, training
-from statewise.exceptions import StatewiseError
+from statewise.evaluation.rows import check_flags, check_progress
+from statewise.exceptions import StatewiseError, StatewiseWarning
 from statewise.hme.design import leaves
 from statewise.hme.drivers import program_of
 from statewise.hme.experts import BUILT_IN, Expert
@@ -17,7 +19,7 @@ from statewise.hme.fit import HMEFit
 from statewise.hme.inference import Problem, Sampling
 from statewise.hme.predictors import GATES, MODELLED
 from statewise.hydrology.snow import snowfall
-from statewise.records import numeric
+from statewise.records import Balance, numeric
 from statewise.states import parse, refuse_leak
 
 DEFAULT_EXPERTS = ("gr4j", "gr4j")
@@ -85,6 +87,7 @@ class HME:
             _choose(name, getattr(self, name), choices)
         if not (isinstance(self.power, Real) and 0 <= self.power <= 1):
             raise StatewiseError(f"power, the Box-Cox lambda, must be from 0 to 1, not {self.power!r}.")
+        check_flags(shared=self.shared)
         self._check_experts()
 
     def fit(
@@ -107,6 +110,8 @@ class HME:
         fit of this model, takes the place of the global search. `sampler="gibbs"` is the paper's scheme.
         """
         _choose("sampler", sampler, ("lanes", "gibbs"))
+        check_flags(sample=sample)
+        check_progress(progress)
         if not (isinstance(min_ess, Real) and 1 <= min_ess <= 1_000_000):
             raise StatewiseError(f"min_ess must be a number from 1 to 1,000,000, not {min_ess!r}.")
         if max_evaluations is not None and not (isinstance(max_evaluations, Real) and 1 <= max_evaluations <= 10**9):
@@ -115,6 +120,7 @@ class HME:
             raise StatewiseError("start must be an earlier fit of an HME.")
         generator = np.random.default_rng(seed_of(rng))
         records, snowy = self.training(data, warmup), self._snowy(data)
+        _doubt_units(data)
         with serial_blas():
             sampling = Sampling(int(min_ess), sampler, max_evaluations and int(max_evaluations)) if sample else None
             return Problem(self._adapted(records, start), records, snowy).solve(generator, start, sampling, progress)
@@ -182,6 +188,15 @@ def _predictors(texts: Any) -> tuple[str, ...]:
         if str(expression) not in MODELLED and (inside := MODELLED.keys() & set(expression.columns)):
             raise StatewiseError(f"{min(inside)} is modelled, so it must stand alone, not inside {expression}.")
     return tuple(dict.fromkeys(map(str, expressions)))
+
+
+def _doubt_units(data: Data) -> None:
+    """Warn of a table that cannot be in mm per step. One that `prepare` made has been checked already."""
+    for frame in frames_of(data):
+        if "recipe" not in frame.attrs and (balance := Balance.of(frame)) and (balance.mistake() or balance.pet < 0):
+            message = f"The experts need mm per step, and this balance is implausible: {balance}. See sw.prepare."
+            warnings.warn(message, StatewiseWarning, stacklevel=3)
+            return
 
 
 def _is_snowy(data: Data) -> bool:

@@ -67,6 +67,9 @@ def summarise(fit: "HMEFit") -> Summary:
         facts["errors"] += f"; sigma follows {', '.join(design.sigma_predictors)}"
     facts |= {"error memory": f"AR {fit.persistence:.3f}", "fitted steps": f"{fit.observations:,}"}
     facts["BIC"] = f"{fit.bic:,.1f}"
+    for name, spread in design.spreads.items():
+        if not spread.features(name, "linear"):
+            notes.append(f"The predictor {name} changes by under a millionth of its size, so it has no effect.")
     if fit.sampled is None:
         facts["sampler"] = "not run: the parameters are the posterior mode"
     else:

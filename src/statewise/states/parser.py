@@ -4,6 +4,7 @@ import ast
 import difflib
 import math
 import re
+import threading
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from statewise.states.expression import Expression, column
 MAX_LENGTH = 10_000
 MAX_DEPTH = 60
 MAX_STEPS = 100_000
+_ONE_THREAD = threading.RLock()  # threads share the warning filters, and the depth count of Python 3.11's ast
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Source:
         if "#" in plain:
             raise self.error("it cannot hold a '#'. Put a column name with unusual characters in `backticks`")
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
                 self.root = ast.parse(plain, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.error(
@@ -167,7 +169,7 @@ class Source:
 
 def duration(text: str) -> pd.Timedelta:
     """A length of time, such as "30D"."""
-    with warnings.catch_warnings(action="ignore"):  # pandas still reads "30d" and "6H", but complains
+    with _ONE_THREAD, warnings.catch_warnings(action="ignore"):  # pandas still reads "30d" and "6H", but complains
         return pd.Timedelta(text)
 
 
@@ -207,6 +209,14 @@ def _depth(expression: Expression) -> int:
     while level:
         level, depth = list({id(part): part for one in level for part in one.arguments}.values()), depth + 1
     return depth
+
+
+def refuse_shadow(named: Collection[str], output: str) -> None:
+    """Refuse a definition that takes the output's name, and so would change its lags but not what is predicted."""
+    if output in named:
+        raise StatewiseError(
+            f"where cannot redefine the output, {output}. Choose another name, or for its log pass transform='log'."
+        )
 
 
 def refuse_leak(expression: Expression, outputs: Collection[str]) -> None:

@@ -123,6 +123,7 @@ def test_a_lone_row_may_follow_missed_steps(data, step, zone):
     pd.testing.assert_frame_equal(fit.update(state, holed[-1:])[0], fit.forecast(holed)[-1:], check_freq=False)
 
 
-def test_a_short_record_cannot_quietly_take_away_the_warm_up(river):
-    with pytest.warns(sw.StatewiseWarning, match="cuts the warm-up"):
-        sw.HME("awbm").fit([river[:700], river[710:720]], rng=0, sample=False)
+def test_a_short_record_cannot_take_away_the_warm_up(river):
+    with pytest.warns(sw.StatewiseWarning, match="1 of the records end within the warm-up"):
+        both = sw.HME("awbm").fit([river[:700], river[710:720]], rng=0, sample=False)
+    assert both.bic == pytest.approx(sw.HME("awbm").fit(river[:700], rng=0, sample=False).bic)

@@ -11,7 +11,8 @@ from statewise.esdp.formula import Formula, parse_formula
 from statewise.esdp.problem import Estimate, Problem, Settings, gather
 from statewise.esdp.refinement import refine
 from statewise.esdp.routes import store_sample
-from statewise.evaluation import Data, Length, Seed, frames_of
+from statewise.evaluation import Data, Length, Seed
+from statewise.evaluation.rows import longest_warmup
 from statewise.exceptions import StatewiseError
 from statewise.states import definitions, refuse_shadow
 
@@ -86,8 +87,8 @@ def tailored(fit: ESDPFit, data: Data, warmup: Length | None) -> ESDPFit:
     parts = [part for one in fit.equations for part in (*one.formula.regressors, *one.formula.states)]
     signature = fit.signature.reading({name for part in parts for name in part.columns})
     if warmup is None:
-        longest = min(map(len, frames_of(data))) // 5
-        signature = replace(signature, warmup=max(signature.warmup, min(fit.equation.transient, longest)))
+        transient = min(fit.equation.transient, longest_warmup(data))
+        signature = replace(signature, warmup=max(signature.warmup, transient))
     return replace(fit, signature=signature)
 
 

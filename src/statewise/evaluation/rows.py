@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from statewise.compute import Array
-from statewise.exceptions import StatewiseError, StatewiseWarning
+from statewise.exceptions import StatewiseError, StatewiseWarning, quiet_parsing
 from statewise.records import check_values, numeric, regular, step_of
 
 Data: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
@@ -142,7 +142,7 @@ def steps_in(length: Length, step: pd.Timedelta | None, what: str) -> int:
         raise StatewiseError(f"{what} must be a whole number of steps (or a duration, with dates), not {length!r}.")
     else:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with quiet_parsing():
                 steps = round(pd.Timedelta(length) / step)
         except (ValueError, OverflowError):
             raise StatewiseError(
@@ -171,7 +171,7 @@ def training(
     """Check records and lay them out for fitting.
 
     `settling` is how many steps the model takes to forget its start; None means a year, as for a catchment's stores.
-    Unless `warmup` is given it is that long, but at most a fifth of the shortest record.
+    Unless `warmup` is given it is that long, up to `longest_warmup`.
     """
     frames = [regular(frame) for frame in frames_of(data)]
     steps = list(dict.fromkeys(step_of(frame.index) for frame in frames))
@@ -180,25 +180,28 @@ def training(
     fill = {name: _typical(frames, name) for name in inputs}
     signature = Signature(output, tuple(inputs), steps[0], 0, longest_lag, fill, frames[0].attrs.get("recipe"))
     if warmup is None:
-        wanted = min(round(365 / signature.days) if settling is None else settling, max(map(len, frames)) // 5)
-        warmup = min(wanted, (shortest := min(map(len, frames))) // 5)
-        if wanted > 4 * max(warmup, 5):
-            message = (
-                f"A record of {shortest:,} steps cuts the warm-up of every record from {wanted:,} steps to {warmup:,}, "
-                "which can bias the fit. Leave that record out, or give warmup=."
-            )
-            warnings.warn(message, StatewiseWarning, stacklevel=3)
+        warmup = min(round(365 / signature.days) if settling is None else settling, longest_warmup(frames))
     signature = replace(signature, warmup=steps_in(warmup, signature.step, "warmup"))
     records = tuple(rows_of(frame, signature, [output, *other_outputs])[0] for frame in frames)
     require_observations(records, output, signature.warmup)
+    notes = []
+    if short := sum(len(rows) <= signature.warmup for rows in records):
+        notes.append(
+            f"{short} of the records end within the warm-up of {signature.warmup:,} steps, and are not fitted."
+        )
     if unsettled := sum(int(rows.gap.sum()) for rows in records):
         missing = {name: sum(int(frame[name].isna().sum()) for frame in frames) for name in inputs}
         named = ", ".join(f"{name} at {count:,} steps" for name, count in missing.items() if count)
-        message = f"Forcing is missing ({named}). With the time to settle, {unsettled:,} steps are left out."
-        if not frames[0].attrs.get("gaps reported"):
-            warnings.warn(message, StatewiseWarning, stacklevel=3)
-        return Training(signature, records, (message,))
-    return Training(signature, records)
+        notes.append(f"Forcing is missing ({named}). With the time to settle, {unsettled:,} steps are left out.")
+    for note in () if frames[0].attrs.get("gaps reported") else notes:
+        warnings.warn(note, StatewiseWarning, stacklevel=3)
+    return Training(signature, records, tuple(notes))
+
+
+def longest_warmup(data: Data) -> int:
+    """The most that a default warm-up may take: a fifth of the record, or of the one that holds the median step."""
+    lengths = np.sort([len(frame) for frame in frames_of(data)])
+    return int(lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]) // 5
 
 
 def require_observations(records: Sequence[Rows], output: str, warmup: int) -> None:

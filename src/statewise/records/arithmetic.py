@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statewise.exceptions import StatewiseError
+from statewise.exceptions import StatewiseError, quiet_parsing
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100
@@ -68,7 +68,8 @@ def _parse(expression: str) -> ast.expr:
     if len(expression) > MAX_LENGTH or "\\" in re.sub(r"\\[\\']", "", expression):
         raise _refusal(expression)
     try:
-        return ast.parse(re.sub(r"`([^`]*)`", lambda found: repr(found[1]), expression.strip()), mode="eval").body
+        with quiet_parsing():
+            return ast.parse(re.sub(r"`([^`]*)`", lambda found: repr(found[1]), expression.strip()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise _refusal(expression) from None
 

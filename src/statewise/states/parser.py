@@ -4,20 +4,17 @@ import ast
 import difflib
 import math
 import re
-import threading
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
-from statewise.exceptions import StatewiseError
+from statewise.exceptions import StatewiseError, quiet_parsing
 from statewise.states.expression import Expression, column
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 60
 MAX_STEPS = 100_000
-_ONE_THREAD = threading.RLock()  # threads share the warning filters, and the depth count of Python 3.11's ast
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class Source:
         if "#" in plain:
             raise self.error("it cannot hold a '#'. Put a column name with unusual characters in `backticks`")
         try:
-            with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
+            with quiet_parsing():
                 self.root = ast.parse(plain, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.error(
@@ -169,7 +166,7 @@ class Source:
 
 def duration(text: str) -> pd.Timedelta:
     """A length of time, such as "30D"."""
-    with _ONE_THREAD, warnings.catch_warnings(action="ignore"):  # pandas still reads "30d" and "6H", but complains
+    with quiet_parsing():  # pandas still reads "30d" and "6H", but complains
         return pd.Timedelta(text)
 
 

@@ -17,7 +17,7 @@ CHAINS = 8
 _WALKERS = 256
 _HEATS = (4.0, 2.3, 1.4, 1.0)
 _ESS_FOR_R_HAT = 150 * CHAINS  # with less, R-hat exceeds its limit by chance alone
-_LOCAL_ACCEPTANCE = 0.2
+_LOCAL_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.2, 0.45
 _LONGEST_WALK = 8192  # steps: bounds the memory that their random numbers take
 _CYCLE = 256
 _LEARNED_EVERY = 4  # steps
@@ -113,7 +113,8 @@ def sample(
         # Draws much closer than the correlation time only slow the diagnostics and swell the file.
         while 2 * thin < min(CHAINS * taken / ess / 1.5, taken / 256, _CYCLE / 4):
             stages, thin = [Walk(*(part[:, 1::2] for part in stage)) for stage in stages], 2 * thin
-        longest = min(tuning.evaluations / CHAINS / 4, _LONGEST_WALK, left)
+        growth = 1 if stages[-1].accepted.mean() > _GOOD_ACCEPTANCE else 0.25  # a good proposal has little to learn
+        longest = min(growth * tuning.evaluations / CHAINS, _LONGEST_WALK, left)
         steps = _CYCLE * int(np.ceil(np.clip((shortfall - 1) * taken, 2 * _CYCLE, longest) / _CYCLE))
 
 

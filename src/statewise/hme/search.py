@@ -13,6 +13,7 @@ _HEATS = ((40, 5), (16, 7), (6, 10))  # in each heat: how many scouts, and how m
 _SINGLE_HEATS = ((8, 6), (4, 4))
 _FINALISTS, _FINAL_STEPS = 2, 60
 _PATIENCE, _MOST_ROUNDS = 2, 7
+_SHARP, _SHARP_EFFORT = -1.5, 3  # a sigma, in its free coordinate, within six times its floor
 
 
 def search_single(posterior: Posterior, rng: np.random.Generator) -> list[Peak]:
@@ -28,13 +29,15 @@ def search_mixture(posterior: Posterior, alone: dict[str, float], rng: np.random
     layout, count = posterior.layout, _HEATS[0][0]
     even = np.array([alone.get(str(parameter), 0.0) for parameter in layout.parameters])
     peaks = _race(posterior, _starts(posterior, even, count, rng), _HEATS, [])
-    rounds, planned = 0, 1
-    while rounds < min(planned, _MOST_ROUNDS):
+    # An expert with next to no error, as on a dry river, gives the posterior many narrow modes.
+    effort = _SHARP_EFFORT if peaks[0].point[layout.indices("sigma")].min() < _SHARP else 1
+    rounds, planned = 0, 2 * effort - 1
+    while rounds < min(planned, effort * _MOST_ROUNDS):
         leader, rounds = peaks[0], rounds + 1
         fresh, hops = _starts(posterior, even, count // 2, rng), _hops(posterior, leader.point, count // 2, rng)
         peaks = _race(posterior, np.concatenate([fresh, hops]), _HEATS, peaks)
         if peaks[0].height > leader.height + 2:  # one mode was missed, so others may have been
-            planned = rounds + _PATIENCE
+            planned = rounds + effort * _PATIENCE
     return peaks
 
 

@@ -110,7 +110,7 @@ def baseline(table: pd.DataFrame, split: int, *, warmup: int | None = None, rng:
         return np.maximum(np.maximum(1 + POWER * z, 0) ** (1 / POWER) - offset, 0)
 
     def persistence(error):
-        return pd.Series(error[warmup:split]).autocorr()
+        return pd.Series(error[warmup:split]).dropna().autocorr()
 
     centre = forward(calibrate(forward))
     error = forward(flow) - centre

@@ -14,7 +14,7 @@ from statewise.pooling.average import Average
 from statewise.pooling.stacking import contributions, shrunk
 from statewise.pooling.updating import Updater
 
-_WIDENING = 1.1  # the blocks helped to choose the members' structure, and new years bring errors of new kinds
+_WIDENING = 1.07  # the blocks helped to choose the members' structure, and new years bring errors of new kinds
 _ORDERS = ((1, 0), (2, 1))
 _LONGEST_LEAD_DAYS = 8
 

@@ -7,6 +7,7 @@ from statewise.esdp.kalman.path import chain
 from statewise.esdp.kalman.recursion import Walk
 
 _NEGLIGIBLE = 1e-14
+_CACHED = 16_384  # values transformed at a time
 _PRECISE = 1e-14  # a smaller share of the sum of squares would be lost in rounding
 
 
@@ -27,19 +28,19 @@ def smooth_in_time(values: Array, seen: Array, nvr: float, order: int) -> tuple[
         return _recursion(values, seen, nvr, order)
     # Residuals come from second differences, so that they keep their digits however far the series wanders.
     half = -np.cumsum(np.cumsum(weights[:reach]))
-    bends = np.diff(values, 2) * (seen[2:] & seen[1:-1] & seen[:-2])
-    residuals = _averaged(np.pad(bends, 1), np.r_[0, half, half[-2::-1], 0])
+    bends = np.convolve(values, [1, -2, 1], "same")
+    bends[np.concatenate(_near(edges, 1, len(values)))] = 0
+    residuals = _averaged(bends, np.r_[0, half, half[-2::-1], 0])
     # The stretches near edges are run end to end. Their false joins are out of reach of the steps that are kept.
     stretch, kept = np.concatenate(spans), np.concatenate(_near(edges, reach, len(values)))
     centres = np.repeat([values[span].sum() / seen[span].sum() for span in spans], list(map(len, spans)))
     local, places = values[stretch] - centres, stretch.searchsorted(kept)
     exact, variances = _recursion(local, seen[stretch], nvr, order), np.full(len(values), weights[reach])
     residuals[kept], variances[kept] = (local - exact[0])[places], exact[1][places]
-    centred = np.where(seen, values - values.sum() / seen.sum(), 0.0)
-    squares = float(centred @ residuals)
-    if squares < _PRECISE * (centred @ centred):
+    squares = float(values @ residuals - values.sum() / seen.sum() * residuals.sum(where=seen))
+    if squares < _PRECISE * (values @ values):
         return _recursion(values, seen, nvr, order)
-    return values - residuals, variances, squares
+    return np.subtract(values, residuals, out=residuals), variances, squares
 
 
 def _recursion(values: Array, seen: Array, nvr: float, order: int) -> tuple[Array, Array, float]:
@@ -72,6 +73,7 @@ def _averaged(values: Array, weights: Array) -> Array:
     size = 8 * overlap
     padded = np.pad(values, (overlap // 2, size))
     blocks = np.lib.stride_tricks.sliding_window_view(padded, size)[:: size - overlap]
-    spectra = np.fft.rfft(blocks)
-    spectra *= np.fft.rfft(weights, size)
-    return np.fft.irfft(spectra)[:, overlap:].ravel()[: len(values)]
+    gains, averaged = np.fft.rfft(weights, size), np.empty((len(blocks), size - overlap))
+    for first in range(0, len(blocks), count := max(_CACHED // size, 1)):
+        averaged[first : first + count] = np.fft.irfft(np.fft.rfft(blocks[first : first + count]) * gains)[:, overlap:]
+    return averaged.ravel()[: len(values)]

@@ -3,6 +3,7 @@
 import os
 import stat
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -104,7 +105,9 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
             return function(job)
 
     pool = ThreadPoolExecutor(workers)
-    try:
-        return list(pool.map(work, jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # ArviZ and pandas silence warnings for a moment. Two threads that do so at once can leave them silenced for good.
+    with warnings.catch_warnings():
+        try:
+            return list(pool.map(work, jobs))
+        finally:
+            pool.shutdown(cancel_futures=True)

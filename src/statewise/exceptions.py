@@ -19,5 +19,7 @@ class StatewiseWarning(UserWarning):
 @contextmanager
 def quiet_parsing() -> Iterator[None]:
     """Silence a library's parser. Threads take turns: they share the warning filters, and Python 3.11's ast."""
-    with _ONE_THREAD, warnings.catch_warnings(action="ignore"):
+    with _ONE_THREAD, warnings.catch_warnings():
+        for category in (SyntaxWarning, DeprecationWarning, FutureWarning):
+            warnings.simplefilter("ignore", category)
         yield

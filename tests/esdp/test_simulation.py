@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -147,3 +148,10 @@ def test_a_forecast_too_far_ahead_is_refused():
     data = simulate(linear, 10_100)
     with pytest.raises(sw.StatewiseError, match="use simulate"):
         sw.ESDP("y ~ y[t-1] + u[t-1]").fit(data).forecast(data, horizon=10**6)
+
+
+def test_a_version_1_file_still_gives_the_predictions_of_its_equation():
+    """The file holds a fit to noise-free runs of `curved`."""
+    data = simulate(curved, 200, seed=1, noise=0)
+    fit = sw.load(Path(__file__).with_name("version_1.nc"))
+    np.testing.assert_allclose(fit.simulate(data)["mean"][10:], data["y"][10:], atol=0.005)

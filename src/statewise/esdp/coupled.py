@@ -12,8 +12,7 @@ from statewise import storage
 from statewise.esdp.fit import ESDPFit
 from statewise.esdp.ranking import Identification
 from statewise.evaluation import Data, Fit, Seed, Summary, seed_of
-from statewise.evaluation.restart import RunState
-from statewise.exceptions import StatewiseError
+from statewise.evaluation.restart import RunState, check_state
 from statewise.storage import Tree
 
 
@@ -113,8 +112,7 @@ class Coupled(Mapping[str, ESDPFit]):
         return storage.fingerprint({"fits": [fit._fingerprint for fit in self.fits]})
 
     def _carry_on(self, run: Callable[..., Any], state: RunState, frame: pd.DataFrame) -> tuple[pd.DataFrame, RunState]:
-        if not isinstance(state, RunState) or state.model != self._fingerprint:
-            raise StatewiseError("That state does not belong to this fit. Make one with its start().")
+        check_state(state, self._fingerprint)
         own = zip(self.fits, state.memory["outputs"], strict=True)
         runs = [run(fit, replace(state, model=fit._fingerprint, memory=memory), frame) for fit, memory in own]
         results, states = zip(*runs, strict=True)

@@ -77,8 +77,10 @@ class FreeRun:
         if not self.is_bounded(coefficients):
             return False
         largest = np.nanmax(np.abs(self.problem.targets))
-        trials = [(1, np.nan), (-1, np.nan), *[(1, 2 * largest)] * bool(self.problem.settings.longest_growth)]
-        return all(np.abs(run).max() < _RUNAWAY * largest for trial in trials for run in self._from_rest(*trial))
+        trials = [self._from_rest(1), self._from_rest(-1)]
+        if self.problem.settings.longest_growth:
+            trials.append(self._from_rest(1, first=2 * largest))
+        return all(np.abs(run).max() < _RUNAWAY * largest for runs in trials for run in runs)
 
     def forgets_start(self, coefficients: Array) -> bool:
         """Whether a run from rest ends nearer to this run than this run is to the record."""

@@ -13,7 +13,7 @@ import pandas as pd
 from statewise import storage
 from statewise.compute import Array
 from statewise.evaluation.draws import Draws, Seed, seed_of
-from statewise.evaluation.restart import RunState
+from statewise.evaluation.restart import RunState, check_state
 from statewise.evaluation.rows import (
     Data,
     Length,
@@ -30,7 +30,6 @@ from statewise.evaluation.scores import band, check_level, scorecard
 from statewise.evaluation.summary import Summary
 from statewise.exceptions import StatewiseError
 from statewise.records import Recipe, regular
-from statewise.records.axis import DAY, MONTH
 from statewise.storage import Tree
 
 Memory: TypeAlias = dict[str, Any]
@@ -220,13 +219,12 @@ class Fit(ABC):
         self, state: RunState, frame: pd.DataFrame, *, horizon: int = 0, initial: int = 0
     ) -> tuple[pd.DataFrame, RunState]:
         """Advance over a table. With no horizon, outputs beyond the first `initial` are never looked at."""
-        if not isinstance(state, RunState) or state.model != self._fingerprint:
-            raise StatewiseError("That state does not belong to this fit. Make one with its start().")
+        check_state(state, self._fingerprint)
         if not isinstance(frame, pd.DataFrame):
             raise StatewiseError("A state advances over one record, so give it one pandas DataFrame.")
         initial = steps_in(initial, self.signature.step, "initial")
         table, factor = self.table(frame, self.outputs if horizon or initial else ())
-        first, table = table.index[0], self._following(state, table)
+        first, table = table.index[0], state.following(table, self.signature.step)
         if not state.draws.marginal and len(table) * state.draws.members > MAX_CELLS:
             raise StatewiseError(f"An ensemble may hold at most {MAX_CELLS:,} values. Ask for fewer members.")
         results = []
@@ -247,41 +245,6 @@ class Fit(ABC):
             state = replace(state, row=int(table.index[-1]))
         result = pd.concat(results) if len(results) > 1 else results[0]
         return on_index(result.iloc[result.index.searchsorted(first) :], frame.index), state
-
-    def _following(self, state: RunState, table: pd.DataFrame) -> pd.DataFrame:
-        """The table, with empty rows for any steps between the state's last and its first."""
-        if not isinstance(table.index, pd.DatetimeIndex):
-            if state.row is None or table.index[0] in (0, 1):  # rows that are numbered afresh follow straight on
-                return table
-            if table.index[0] <= state.row:
-                raise StatewiseError(
-                    f"The state has already reached row {state.row}, and the new rows begin at {table.index[0]}. "
-                    "If they do follow it, number them afresh with reset_index(drop=True)."
-                )
-            return regular(table.reindex(table.index.insert(0, state.row))).iloc[1:]
-        if state.stamp is None:
-            return table
-        last = pd.Timestamp(state.stamp)
-        if (last.tz is None) != (table.index.tz is None):
-            raise StatewiseError("Either both the state and the new rows have a time zone, or neither does.")
-        if table.index[0] <= last:
-            raise StatewiseError(f"The state has already reached {last}, and the new rows begin at {table.index[0]}.")
-        last, step = last if last.tz is None else last.tz_convert(table.index.tz), self.signature.step
-        index = table.index.insert(0, last)
-        if len(table) == 1 and step is not None and index[1] - last > 1.5 * step:
-            index = index.insert(0, _before(last, step))  # or the gap before a lone row would pass for its step
-        return regular(table.reindex(index), step=step).iloc[len(index) - len(table) :]
-
-
-def _before(stamp: pd.Timestamp, step: pd.Timedelta) -> pd.Timestamp:
-    """The stamp one step earlier. Days and months go by the calendar."""
-    if not step % MONTH:
-        return stamp - (
-            pd.offsets.MonthEnd(step // MONTH) if stamp.is_month_end else pd.DateOffset(months=step // MONTH)
-        )
-    if step % DAY:
-        return stamp - step
-    return (stamp.tz_localize(None) - step).tz_localize(stamp.tz, ambiguous=True, nonexistent="shift_forward")
 
 
 def _check_members(members: Any) -> None:

@@ -193,8 +193,9 @@ def training(
         missing = {name: sum(int(frame[name].isna().sum()) for frame in frames) for name in inputs}
         named = ", ".join(f"{name} at {count:,} steps" for name, count in missing.items() if count)
         notes.append(f"Forcing is missing ({named}). With the time to settle, {unsettled:,} steps are left out.")
-    for note in () if frames[0].attrs.get("gaps reported") else notes:
-        warnings.warn(note, StatewiseWarning, stacklevel=3)
+    if not frames[0].attrs.get("gaps reported"):
+        for note in notes:
+            warnings.warn(note, StatewiseWarning, stacklevel=3)
     return Training(signature, records, tuple(notes))
 
 
